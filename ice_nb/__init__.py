@@ -1,1 +1,57 @@
+"""In-context estimation: transformers that turn a few pilots into calibrated symbol probabilities."""
+
 __version__ = "0.1.0"
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ice_nb.baselines import baseline as baseline
+    from ice_nb.channels import Channel as Channel
+    from ice_nb.channels import Clarke as Clarke
+    from ice_nb.channels import Gaussians as Gaussians
+    from ice_nb.channels import GaussMarkov as GaussMarkov
+    from ice_nb.channels import LineOfSight as LineOfSight
+    from ice_nb.channels import Mixture as Mixture
+    from ice_nb.channels import Rayleigh as Rayleigh
+    from ice_nb.channels import Rician as Rician
+    from ice_nb.experiment.evaluation import evaluate as evaluate
+    from ice_nb.experiment.store import load as load
+    from ice_nb.experiment.training import train as train
+    from ice_nb.impairments import FrequencyOffset as FrequencyOffset
+    from ice_nb.impairments import PhaseNoise as PhaseNoise
+    from ice_nb.links import Link as Link
+    from ice_nb.links import scenario as scenario
+    from ice_nb.measured import Measured as Measured
+    from ice_nb.posterior import known_channel_log_posterior as known_channel_log_posterior
+    from ice_nb.receivers import Receiver as Receiver
+    from ice_nb.signals import Constellation as Constellation
+    from ice_nb.signals import llr as llr
+    from ice_nb.signals import snr_db_from_ebno as snr_db_from_ebno
+
+# Each name is imported on first use, so that `import ice_nb` and `ice-nb --help` do not wait for PyTorch.
+_PUBLIC = {
+    "baselines": "baseline",
+    "channels": "Channel Clarke Gaussians GaussMarkov LineOfSight Mixture Rayleigh Rician",
+    "experiment.evaluation": "evaluate",
+    "experiment.store": "load",
+    "experiment.training": "train",
+    "impairments": "FrequencyOffset PhaseNoise",
+    "links": "Link scenario",
+    "measured": "Measured",
+    "posterior": "known_channel_log_posterior",
+    "receivers": "Receiver",
+    "signals": "Constellation llr snr_db_from_ebno",
+}
+_HOMES = {name: module for module, names in _PUBLIC.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ice_nb' has no attribute {name!r}")
+    return getattr(import_module(f"ice_nb.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
