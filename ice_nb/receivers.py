@@ -5,13 +5,15 @@
 # %% auto #0
 __all__ = ['MAX_OUTPUT', 'Receiver']
 
-# %% ../nbs/receivers/receiver.ipynb #70b2441f
+# %% ../nbs/receivers/receiver.ipynb #cac0c16d
+import math
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from .checks import complex_tensor, integer, pick_device
+from .posterior import power
 from .predictors import Estimator, in_windows
 from .signals import Constellation, as_constellation
 
@@ -22,6 +24,25 @@ MAX_OUTPUT = 2**29  # Positions times symbols in one call: 2 GB of log-probabili
 def _rows(device: torch.device, cost: int) -> int:
     "How many items of this cost to work on at once."
     return max(1, 2 ** (27 if device.type == "cuda" else 21) // cost)
+
+# %% ../nbs/receivers/receiver.ipynb #cd56fcc7
+def _check_limits(name: str, limits: dict[str, Any], y: Tensor, constellation: Constellation) -> None:
+    way_out = "Train a model on your link, or use load('universal'), which takes any scale and constellation."
+    level = float(torch.linalg.vector_norm(torch.view_as_real(y), dtype=torch.float64)) ** 2 / y.numel()
+    if level > 1e24 or 0 < level < 1e-24:
+        raise ValueError(f"y must have a mean power between 1e-24 and 1e24; got {level:.3g}. Rescale it.")
+    if "power" in limits:
+        (low, high), margin = limits["power"], 2 * max(1, 16 / y[..., 0].numel()) ** 3
+        if not low / margin <= level <= high * margin:
+            raise ValueError(f"y has a mean power of {level:.3g}, and {name} was trained on frames with {low:.3g} to "
+                             f"{high:.3g} (unit channel gain, plus noise). Rescale y. Or: {way_out}")
+    energy, table = power(constellation.points), torch.view_as_real(constellation.points)
+    low, high = limits.get("energy", (0, math.inf))
+    same = "points" not in limits or (len(limits["points"]) == len(table) and all(
+        torch.allclose(torch.tensor(limits[key]), mine.float(), atol=1e-4)
+        for key, mine in [("points", table), ("prior", constellation.probabilities)]))
+    if not same or energy.min() < 0.8 * low or energy.max() > 1.25 * high:
+        raise ValueError(f"{name} was not trained on points like those of constellation {constellation.name}. {way_out}")
 
 # %% ../nbs/receivers/receiver.ipynb #05505601
 class Receiver:
@@ -54,6 +75,7 @@ class Receiver:
         points, log_prior = as_constellation(constellation).joint(self.model.streams, like)
         integer("frames x length x symbols", y[..., 0].numel() * len(points), 1, MAX_OUTPUT)
         self.model.check(y, points)
+        _check_limits(self.name, self.info.get("limits", {}), y, as_constellation(constellation))
         return y, points, log_prior
 
     def _sent(self, name: str, x: Any) -> Tensor:

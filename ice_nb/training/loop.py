@@ -149,11 +149,10 @@ def _check_loss(loss: float, history: Sequence[Mapping[str, float]], steps: rang
                                  f"Lower learning_rate (now {recipe.learning_rate:g}), or check the scale of the data.")
 
 
-def _finish(folder: Path, model: nn.Module, notes: Mapping[str, Any]) -> None:
+def _finish(folder: Path, model: nn.Module, metrics: pd.DataFrame) -> None:
     with atomic(folder / "metrics.csv") as scratch:
-        pd.DataFrame(notes["history"]).to_csv(scratch, index=False)
-    summary = {key: notes["history"][-1][key] for key in ["step", "seconds"]} | {"hardware": notes["hardware"]}
-    save_tensors(folder / "weights.safetensors", model.state_dict(), summary)
+        metrics.to_csv(scratch, index=False)
+    save_tensors(folder / "weights.safetensors", model.state_dict(), metrics.attrs)
 
 # %% ../../nbs/training/loop.ipynb #a81b7bf2
 def fit(
@@ -166,10 +165,11 @@ def fit(
     device: torch.device | str = "auto",
     validate: Callable[[Any], float] | None = None,  # Scores the model; the weights with the lowest score are kept
     validate_every: int = 256,  # Steps, rounded up to whole blocks
+    summarize: Callable[[Any], dict[str, Any]] | None = None,  # Notes on the finished model, stored with its weights
     checkpoint_seconds: float = 20,
     progress: bool = True,
     tensorboard: bool = False,  # Also write the metrics to `run_dir/tensorboard`
-) -> pd.DataFrame:  # The metrics, one row for each block
+) -> pd.DataFrame:  # The metrics, one row for each block, with the notes in `.attrs`
     "Train `model`, resuming from `run_dir` if it holds a checkpoint."
     with ExitStack() as stack:
         rank, device = stack.enter_context(_process(pick_device(device)))
@@ -179,6 +179,8 @@ def fit(
         if rank == 0:
             stack.enter_context(open_run(folder, {**config, "recipe": vars(recipe), "processes": ranks}))
             saved = load_tensors(checkpoint) if checkpoint.exists() else None
+            if not saved and (folder / "weights.safetensors").exists():
+                raise FileExistsError(f"{folder} holds finished weights but no checkpoint. Load it, or choose another run_dir.")
             if tensorboard:
                 board = optional("torch.utils.tensorboard", "tensorboard")
                 writer = stack.enter_context(board.SummaryWriter(folder / "tensorboard"))
@@ -188,6 +190,8 @@ def fit(
         done, spent = (history[-1]["step"], history[-1]["seconds"]) if history else (0, 0.0)
         bar = stack.enter_context(tqdm(desc=folder.name, total=recipe.steps, initial=done, unit="step", mininterval=1,
                                        file=sys.__stderr__, disable=not progress or rank > 0))
+        if done < recipe.steps:
+            notes["hardware"] = hardware(device, ranks)
         started = last_saved = time.monotonic()
         for first in range(done, recipe.steps, BLOCK):
             steps = range(first, min(first + BLOCK, recipe.steps))
@@ -205,7 +209,6 @@ def fit(
                     best = {name: t.clone() for name, t in model.state_dict().items()}
             history.append(row | {"seconds": round(spent + time.monotonic() - started, 3)})
             if rank == 0 and (last or time.monotonic() - last_saved >= checkpoint_seconds):
-                notes["hardware"] = hardware(device, ranks)
                 save_tensors(checkpoint, _snapshot(stepper, best), notes)
                 last_saved = time.monotonic()
             if writer:
@@ -215,6 +218,9 @@ def fit(
             bar.update(len(steps))
         model.eval().load_state_dict(best or model.state_dict())
         model.zero_grad()
+        metrics = pd.DataFrame(history)
+        metrics.attrs = {"step": recipe.steps, "seconds": history[-1]["seconds"], "hardware": notes["hardware"],
+                         **(summarize(model) if summarize else {})}
         if rank == 0:
-            _finish(folder, model, notes)
-    return pd.DataFrame(history)
+            _finish(folder, model, metrics)
+    return metrics
