@@ -39,6 +39,7 @@ class Channel:
 
     antennas: int
     streams: int = 1
+    converter: Any = None  # If there is one, `converter(y)` is what the receiver gets in place of the noisy samples
 
     def sample(self, frames: int, length: int, generator: Generator) -> Tensor:
         "Complex `(frames, length, antennas, streams)` on the generator's device. One stream may omit the last axis."
@@ -51,10 +52,6 @@ class Channel:
     def contexts(self) -> list[tuple[str, float, "Channel"]]:
         "The name, probability and channel of each latent context."
         return [("all", 1.0, self)]
-
-    def convert(self, y: Tensor) -> Tensor:
-        "What the receiver's converters make of the noisy samples."
-        return y
 
     def _set_size(self, antennas: int, streams: int = 1) -> None:
         self.antennas, self.streams = integer("antennas", antennas, 1, 1024), integer("streams", streams, 1, 12)
@@ -242,7 +239,7 @@ class Mixture(Channel):
         sizes = {(part.antennas, part.streams) for part in self.parts.values()}
         if len(sizes) != 1:
             raise ValueError(f"parts must be channels with the same (antennas, streams); got {sorted(sizes)}")
-        if any(type(part).convert is not Channel.convert for part in self.parts.values()):
+        if any(part.converter for part in self.parts.values()):
             raise ValueError("parts must not have converters: put the converter around the whole mixture")
         self._set_size(*sizes.pop())
         shares = [real("weights", w, 0, above=True) for w in ([1] * len(parts) if weights is None else weights)]

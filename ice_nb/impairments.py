@@ -17,12 +17,12 @@ from .checks import interval
 
 # %% ../nbs/links/impairments.ipynb #d4f4c126
 class Impaired(Channel):
-    "A channel that changes the output of another, in `impair` or in `convert`."
+    "A channel that changes the output of another, in `impair` or with a `converter`."
 
     def __init__(self, channel: Channel) -> None:
         if not isinstance(channel, Channel):
             raise ValueError(f"channel must be a Channel, such as Rayleigh(); got {channel!r:.60}")
-        self.channel = channel
+        self.channel, self.converter = channel, channel.converter
         self._set_size(channel.antennas, channel.streams)
         if hasattr(channel, "length"):
             self.length = channel.length
@@ -32,9 +32,6 @@ class Impaired(Channel):
 
     def sample(self, frames: int, length: int, generator: Generator) -> Tensor:
         return self.impair(draw(self.channel, frames, length, generator)[0], generator)
-
-    def convert(self, y: Tensor) -> Tensor:
-        return self.channel.convert(y)
 
     def contexts(self) -> list[tuple[str, float, Channel]]:
         contexts: list[tuple[str, float, Channel]] = []

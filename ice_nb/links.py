@@ -37,7 +37,8 @@ MAX_VALUES = 2**28  # Gains in one call to `sample`: 2 GB
 def transmit(channel: Channel, h: Tensor, x: Tensor, noise_var: Tensor, rng: torch.Generator) -> Tensor:
     "y for gains `(frames, length, antennas, streams)`, points `(frames, length, streams)` and noise `(frames,)`."
     noise = noise_var.sqrt()[:, None, None] * normal(rng, *h.shape[:-1])
-    return channel.convert((h * x[..., None, :]).sum(-1) + noise)
+    y = (h * x[..., None, :]).sum(-1) + noise
+    return channel.converter(y) if channel.converter else y
 
 
 class Link:
