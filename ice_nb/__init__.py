@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ice_nb.experiment.evaluation import evaluate as evaluate
     from ice_nb.experiment.store import load as load
     from ice_nb.experiment.training import train as train
+    from ice_nb.files import read_array as read_array
     from ice_nb.impairments import FrequencyOffset as FrequencyOffset
     from ice_nb.impairments import PhaseNoise as PhaseNoise
     from ice_nb.links import Link as Link
@@ -36,6 +37,7 @@ _PUBLIC = {
     "experiment.evaluation": "evaluate",
     "experiment.store": "load",
     "experiment.training": "train",
+    "files": "read_array",
     "impairments": "FrequencyOffset PhaseNoise",
     "links": "Link scenario",
     "measured": "Measured",
