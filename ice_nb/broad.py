@@ -45,10 +45,10 @@ class Subcarriers(Channel):
 
         ramp = (_scale(rng, 0.05, math.pi, frames, 0.5) + uniform(rng, -1.5, 1.5, frames, 1, 1, 1) * _scale(rng, 1, 1, frames, 0.6)) * sign
         rough = _scale(rng, 0.02, 0.15, frames, 0.7)
-        wander = rough * normal(rng, frames, length, 1, 1) + 0.7 * (rough * normal(rng, frames, length, 1, 1)).cumsum(1) * 1j
+        gain, jitter, slope = (rough * _steps(rng, 3, frames, length, 1, 1)).unbind()
         edge = (n == 1) | (uniform(rng, 0, 1, frames, length, 1, 1) < 0.08)
         bend = edge * _scale(rng, 0.2, 1, frames, 0.6) * (rough > 0) * _steps(rng, frames, length, 1, 1)
-        return h * (wander.real.cumsum(1) * 0.7).exp() * phasor((ramp + wander.imag + bend).cumsum(1))
+        return h * (0.7 * gain.cumsum(1)).exp() * phasor((ramp + 0.6 * (jitter + slope.cumsum(1)) + bend).cumsum(1))
 
 # %% ../nbs/links/broad.ipynb #3186ab76
 class Mishaps(Impaired):

@@ -30,8 +30,14 @@ def outer(a: Tensor, b: Tensor) -> Tensor:
 
 
 def inverse(matrix: Tensor) -> Tensor:
-    "The inverse over the last two axes. For one stream it is a division."
-    return 1 / matrix if matrix.shape[-1] == 1 else torch.linalg.inv_ex(matrix).inverse
+    "Of small positive definite matrices, by elimination: far faster than a library call for each, and safe in a CUDA graph."
+    pivot = matrix[..., :1, :1].reciprocal()
+    if matrix.shape[-1] == 1:
+        return pivot
+    row, column = matrix[..., :1, 1:] * pivot, matrix[..., 1:, :1] * pivot
+    rest = inverse(matrix[..., 1:, 1:] - column * matrix[..., :1, 1:])
+    right, below = -product(row, rest), -product(rest, column)
+    return torch.cat([torch.cat([pivot - product(right, column), right], -1), torch.cat([below, rest], -1)], -2)
 
 
 def product(a: Tensor, b: Tensor) -> Tensor:
