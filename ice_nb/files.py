@@ -97,11 +97,7 @@ def _sigmf(path: Path) -> Contents:
     if any(capture.get("core:header_bytes") for capture in recording.get_captures()[1:]):
         raise ValueError("headers between the samples are not supported")
     shape = recording.sample_count, recording.num_channels
-
-    def load() -> np.ndarray:
-        recording.calculate_hash()  # Raises if the metadata holds another one.
-        return recording.read_samples().reshape(shape)
-    return {"": (shape, load)}
+    return {"": (shape, lambda: sigmf.sigmffile.fromfile(path).read_samples().reshape(shape))}  # Now with the checksum
 
 
 def _raw(path: Path, iq: str, antennas: int) -> Contents:

@@ -190,8 +190,10 @@ def evaluate(
 
     As in the paper, each receiver is told every earlier symbol of the frame.
     """
+    from ice_nb.checks import integer
     from ice_nb.links import SCENARIOS, describe
 
+    integer("frames", frames, 2)
     receiver = ice_nb.load(model, device)
     own = receiver.info["link"]
     if channel is None:
@@ -295,7 +297,7 @@ def detect(
     from ice_nb.files import check_output, write_arrays
 
     files = [capture] if pilots is None or _is_typed(pilots) else [Path(pilots), capture]
-    check_output(output, inputs := [*files, constellation])
+    check_output(output, inputs := [*files, Path(constellation)])
     points, receiver = _constellation(constellation), ice_nb.load(model, device)
     y = _cut(ice_nb.read_array(capture, variable, axes, prefer="y", iq=iq, antennas=antennas), skip, frame_length)
     known = _pilots(capture, pilots, pilots_variable, pilots_axes, len(y), receiver.model.streams)
