@@ -33,8 +33,9 @@ def settings(grid: list[float], shortened: bool) -> dict[tuple[float, str], Regr
     found = {(xi, query): Regression(kernel=exponential(xi), query=query) for xi in grid for query in QUERIES}
     for xi in grid if shortened else []:
         full = found[xi, "independent"]
-        found[xi, "shortened"] = Regression(length=round(effective_length(full.length, full.summaries[2], full.noise_var)))
-    return {(xi, query): r for (xi, query), r in found.items() if xi or query == "independent"}  # One setting at xi = 0.
+        length = effective_length(full.length, full.summaries[2], full.noise_var)
+        found[xi, "shortened"] = Regression(length=round(length))
+    return {(xi, query): r for (xi, query), r in found.items() if xi or query == "independent"}  # All one at xi = 0.
 
 
 def tables(trained: Trained, names: pd.DataFrame, prompts: int, device: torch.device) -> dict[str, pd.DataFrame]:
@@ -75,7 +76,8 @@ def main(xi: str = "0,1,2,3,4,5,6,7,8,9,10", seeds: int = 3, deep_seeds: int = 2
                 kept[name].append(table)
                 whole = pd.concat(kept[name])
                 if name in ("curves", "lags"):  # The mean over seeds is enough to draw.
-                    whole = whole.groupby([c for c in whole.columns[:-1] if c != "seed"], as_index=False).mean().drop(columns="seed")
+                    whole = whole.drop(columns="seed")
+                    whole = whole.groupby(list(whole.columns[:-1]), as_index=False).mean()
                 write_result(Path(scratch if smoke else "results", f"correlated_{name}.csv"), whole,
                              " ".join(["python experiments/correlated_attention.py", *sys.argv[1:]]), device=where,
                              prompts=prompts, steps=steps, training_seconds=seconds)

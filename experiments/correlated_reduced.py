@@ -19,7 +19,7 @@ import typer
 from ice_nb.checks import generator
 from ice_nb.correlated.prompts import Regression, exponential, power_law
 from ice_nb.correlated.reduced import sample_features, train_reduced
-from ice_nb.correlated.risk import risk
+from ice_nb.correlated.risks import risk
 from ice_nb.training.results import write_result
 from ice_nb.training.runs import atomic
 
@@ -29,7 +29,7 @@ GAMMAS = [0.01, 0.02, 0.04, 0.08, 0.16, 0.3, 0.45, 0.5, 0.6, 0.75, 0.9, 1, 1.2, 
 
 def figure_1(xi: int, query: str, runs: int) -> pd.DataFrame:
     "The exact risk of `runs` trained models. A `shortened` prompt has independent tokens at the effective length."
-    regression = Regression(length=SHORTENED[xi]) if query == "shortened" else Regression(kernel=exponential(xi), query=query)
+    regression = Regression(32, SHORTENED[xi]) if query == "shortened" else Regression(32, 128, exponential(xi), query)
     errors = [risk(regression, train_reduced(regression, seed=seed)) for seed in range(runs)]
     return pd.DataFrame({"xi": xi, "query": query, "length": regression.length, "seed": range(runs), "error": errors})
 
@@ -38,14 +38,16 @@ def figure_2(kernel: str, dim: int, parameter: float, runs: int) -> pd.DataFrame
     "One row: the error on sampled test prompts and the three formulas, averaged over `runs` trained models."
     cached = Path("runs/correlated-reduced", f"{kernel}-{dim}-{parameter:.6g}-{runs}.csv")
     if not cached.exists():
-        regression = Regression(dim, dim, {"exponential": exponential, "power_law": power_law}[kernel](parameter), "correlated")
+        family = {"exponential": exponential, "power_law": power_law}[kernel]
+        regression = Regression(dim, dim, family(parameter), "correlated")
         rows, n = [], 4 * dim**2
         for seed in range(runs):
             rng = generator(seed, dim, round(parameter * 1e4))
             weights = train_reduced(regression, n, dim // 2, seed=rng)
             test = sample_features(regression, 2 * n, rng)
             sampled = (test.predict(weights) - test.label).square().mean().item()
-            rows.append({"sampled": sampled} | {form: risk(regression, weights, form) for form in ["exact", "weak", "strong"]})
+            formulas = {form: risk(regression, weights, form) for form in ["exact", "weak", "strong"]}
+            rows.append({"sampled": sampled, **formulas})
         table = pd.DataFrame(rows)
         spread = {"sampled_sd": table.sampled.std(), "difference_se": (table.sampled - table.exact).sem()}
         with atomic(cached) as scratch:
@@ -58,11 +60,13 @@ def main(dims: str = "16,32,64,128", runs: int = 20, workers: int = 1, folder: P
     command = " ".join(["python experiments/correlated_reduced.py", *sys.argv[1:]])
     torch.set_num_threads(1)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), torch.set_num_threads, (1,)) as pool:
-        points = [pool.submit(figure_1, xi, query, 5 * runs) for xi in range(11) for query in ["independent", "correlated", "shortened"]]
+        points = [pool.submit(figure_1, xi, query, 5 * runs)
+                  for xi in range(11) for query in ["independent", "correlated", "shortened"]]
         panels = [[pool.submit(figure_2, kernel, dim, float(parameter), runs)
                    for parameter in (np.geomspace(0.01, 50 * dim, 20) if kernel == "exponential" else GAMMAS)]
                   for kernel in ["exponential", "power_law"] for dim in map(int, dims.split(","))]
-        write_result(folder / "correlated_reduced.csv", pd.concat(point.result() for point in points), command, runs=5 * runs)
+        table = pd.concat(point.result() for point in points)
+        write_result(folder / "correlated_reduced.csv", table, command, runs=5 * runs)
         finished = []
         for panel in panels:
             finished += [point.result() for point in panel]

@@ -12,6 +12,7 @@ import torch
 from torch.nn import functional as F
 
 from .attention import SoftmaxAttention
+from .probes import similarities, smooth
 from .prompts import Prompts
 
 # %% ../../nbs/correlated/mechanism.ipynb #7a8c9c38
@@ -22,8 +23,8 @@ def sharpness(model: SoftmaxAttention) -> tuple[torch.Tensor, torch.Tensor]:
     beta, dim = form.diagonal(dim1=1, dim2=2).mean(1), form.shape[1]
     return beta, dim * beta**2 / form[..., :-1].square().sum((1, 2))
 
-# %% ../../nbs/correlated/mechanism.ipynb #563d4bc3
-def _interventions(model: SoftmaxAttention, prompts: Prompts, span: int) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
+# %% ../../nbs/correlated/mechanism.ipynb #66d4e231
+def _intervene(model: SoftmaxAttention, prompts: Prompts, span: int) -> tuple[dict[str, torch.Tensor], torch.Tensor]:
     context, query, _ = prompts
     seen: list[torch.Tensor] = []
 
@@ -32,8 +33,7 @@ def _interventions(model: SoftmaxAttention, prompts: Prompts, span: int) -> tupl
         return logits
 
     outputs = {"intact": model(context, query, watch)}
-    products = torch.cat([(context[..., :-1] @ query[..., None])[..., 0], query.square().sum(-1, keepdim=True)], -1)
-    logits, similarity = seen[0], sharpness(model)[0][:, None, None] * products
+    logits, similarity = seen[0], sharpness(model)[0][:, None, None] * similarities(prompts)
     lag = torch.arange(context.shape[-2], -1, -1, device=query.device)
     replacements = {
         "similarity only": similarity,
@@ -46,7 +46,7 @@ def _interventions(model: SoftmaxAttention, prompts: Prompts, span: int) -> tupl
     labels = F.pad(context[..., -1:], (query.shape[-1], 0))
     outputs["values are labels only"] = model(labels, query, lambda _: logits)
     outputs["values have no labels"] = model(context - labels, query, lambda _: logits)
-    outputs["smoother"] = ((similarity + model.mask).softmax(-1)[..., :-1] * context[..., -1]).sum(-1)
+    outputs["smoother"] = smooth(similarity + model.mask, prompts)
     return outputs, (logits + model.mask).softmax(-1).flip(-1)
 
 
@@ -58,10 +58,11 @@ def dissect(
 ) -> tuple[pd.DataFrame, torch.Tensor]:  # A row for each member; mean attention by lag, `(members, length + 1)`
     "Measure how one softmax layer predicts: its error under each intervention, and where it attends."
     if not isinstance(model, SoftmaxAttention) or len(model.layers) != 1:
-        raise ValueError(f"model must be softmax attention of depth 1; got {type(model).__name__} of depth {len(model.layers)}")
+        raise ValueError(f"model must be softmax attention of depth 1; "
+                         f"got {type(model).__name__} of depth {len(model.layers)}")
     runs, labels, attention = [], [], torch.zeros_like(model.mask[:, 0])
     for prompts in batches:
-        outputs, weights = _interventions(model, prompts, span)
+        outputs, weights = _intervene(model, prompts, span)
         runs.append(outputs)
         labels.append(prompts.label)
         attention += weights.sum(1)
@@ -72,4 +73,5 @@ def dissect(
     columns = {name: (output - label).square().mean(1) for name, output in outputs.items()}
     columns |= dict(zip(["beta", "isotropy"], sharpness(model), strict=True))
     columns |= {"theta": theta, "agreement": F.cosine_similarity(intact, smoother) ** 2}
-    return pd.DataFrame({name: column.cpu().numpy() for name, column in columns.items()}), attention.cpu() / label.shape[1]
+    table = pd.DataFrame({name: column.cpu().numpy() for name, column in columns.items()})
+    return table, attention.cpu() / label.shape[1]
