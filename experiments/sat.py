@@ -1,8 +1,8 @@
-"""Figure 3 of Kunde et al. (2025), and the exact finite-length loss of one attention layer. About two minutes on one core.
+"""Figure 3 of Kunde et al. (2025), and the exact finite-length loss of one attention layer.
 
     python experiments/sat.py
 
-Training resumes from runs/.
+It takes about a minute on one core. Training resumes from runs/.
 """
 
 import pandas as pd
@@ -48,13 +48,15 @@ def figure_3(trained: Tensor, prompts: int) -> pd.DataFrame:
         beliefs = Exact(link).beliefs(y, f.x[..., None])
         for n in SIMULATED:
             belief = beliefs.map(lambda t, n=n: t[:, min(n, t.shape[1] - 1)])
-            losses = {"Known channel": -known, "CU-Post": -belief.log_posterior(query[:, 0], *link.constellation.joint(1, y))}
+            bayes = belief.log_posterior(query[:, 0], *link.constellation.joint(1, y))
+            losses = {"Known channel": -known, "CU-Post": -bayes}
             for name, W in weights.items():  # As in training, given that the symbol is among the examples
                 q = attend(W, query, y[:, :n], f.symbols[:, :n], 4)[:, 0]
                 losses[f"Softmax attention, {name}"] = -q.log().where(q > 0, 0) / (1 - 0.75**n)
             for name, loss in losses.items():
                 found.setdefault((name, n), []).append(loss)
-    return pd.DataFrame([{"receiver": name, "examples": n, **summary(torch.cat(parts), -torch.cat(found["Known channel", n]))}
+    log_p = -torch.cat(found["Known channel", SIMULATED[0]])
+    return pd.DataFrame([{"receiver": name, "examples": n, **summary(torch.cat(parts), log_p)}
                          for (name, n), parts in found.items()])
 
 
@@ -64,7 +66,7 @@ def exact(snr_db: float, queries: int) -> pd.DataFrame:
     f = link.sample(queries, 1, seed=generator(0, 4))
     y, mu = stacked(f.y[:, 0]).double(), landing_points(f.h[:, 0], link.constellation).double()
     u, v = precision * (mu @ y[..., None])[..., 0], precision * y.square().sum(-1)
-    losses = {scale: expected_loss(scale * u, scale**2 * v, link.constellation.probabilities, EXACT) for scale in SCALES}
+    losses = {c: expected_loss(c * u, c**2 * v, link.constellation.probabilities, EXACT) for c in SCALES}
     return pd.DataFrame([{"snr_db": snr_db, "scale": scale, "examples": n, **summary(loss, u.log_softmax(-1))}
                          for scale in SCALES for n, loss in zip(EXACT, losses[scale], strict=True)])
 

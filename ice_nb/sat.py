@@ -65,7 +65,7 @@ def limit_log_posterior(W: Tensor, y: Tensor, h: Tensor, constellation: Constell
 
 # %% ../nbs/03_sat_convergence.ipynb #c9a6f44d
 def prompt_loss(W: Tensor, y: Tensor, symbols: Tensor) -> Tensor:
-    "Mean cross-entropy at the last position of `(prompts, length, ...)`, over the prompts whose examples hold its symbol."
+    "Mean cross-entropy at the last position of `(prompts, length, ...)`, where its symbol is among the examples."
     scores = (stacked(y[:, -1:]) @ W @ stacked(y[:, :-1]).mT)[:, 0]
     same = symbols[:, :-1] == symbols[:, -1:]
     losses = scores.logsumexp(-1) - scores.masked_fill(~same, -1e30).logsumexp(-1)
@@ -99,18 +99,20 @@ class SAT(nn.Module, Estimator):
 
 
 def train_sat(link: Link, run_dir: str | Path | None = None, examples: int = 700, steps: int = 1000,
-              batch_size: int = 128, seed: int = 0, device: torch.device | str = "auto", progress: bool = True) -> Receiver:
+              batch_size: int = 128, seed: int = 0, device: torch.device | str = "auto",
+              progress: bool = True) -> Receiver:
     "Train W from zero with Adam; the defaults are the paper's. The same call resumes a run, or loads a finished one."
     if not isinstance(link, Link) or link.channel.streams > 1:
         raise ValueError(f"link must be a Link with one stream; got {link!r:.60}")
     model, length = SAT(link.channel.antennas), integer("examples", examples, 2, MAX_LENGTH - 1) + 1
     rate = 0.02 / (1 + noise_variance(link.snr_db[0]))  # W scales as one over the power of y.
-    recipe, config = Recipe(steps, batch_size, "adamw", rate, seed=seed), {"link": describe(link), "examples": length - 1}
+    recipe, c = Recipe(steps, batch_size, "adamw", rate, seed=seed), link.constellation
+    config = {"link": describe(link), "examples": length - 1}
 
     def source(block: range, rng: torch.Generator) -> list[Batch]:
         return [(f.y, f.symbols) for f in (link.sample(recipe.batch_size, length, seed=rng) for _ in block)]
 
     folder = run_dir or default_run_dir("sat", config | vars(recipe))
     notes = fit(model, source, SAT.loss, recipe, folder, config, device, progress=progress).attrs
-    limits = {"points": torch.view_as_real(link.constellation.points).tolist(), "prior": link.constellation.probabilities.tolist()}
+    limits = {"points": torch.view_as_real(c.points).tolist(), "prior": c.probabilities.tolist()}
     return Receiver(model.cpu().requires_grad_(False), "Softmax attention", notes | {"limits": limits})

@@ -31,7 +31,8 @@ def _grid(low: float, high: float, step: float) -> Tensor:
 def _integrate(u: Tensor, v: Tensor, rho: Tensor, examples: Sequence[int]) -> Tensor:
     u, sd = u[..., None] - u.amax(-1)[:, None, None], v.sqrt()[:, None, None]
     low, high, step = float((u - 7 * sd).min()), float(9 * sd.max()), min(0.5, float(sd.min()))
-    integer("the size of the grid, which grows with the range of u and v,", int((high - low + 60) ** 2 / step), 1, MAX_NODES)
+    nodes = int((high - low + 60) ** 2 / step)
+    integer("the size of the grid, which grows with the range of u and v,", nodes, 1, MAX_NODES)
     score, log_t = _grid(low, high, step), _grid(-high - math.log(max(examples)) - 20, 4 - low, 0.5)
     density = (-((score - u) / sd).square() / 2).clamp_min(-200).softmax(-1)  # (queries, symbols, scores)
     m = rho * (density @ -torch.expm1(-(score[:, None] + log_t).clamp(-200, 10).exp()))  # (queries, symbols, t)
@@ -48,10 +49,10 @@ def expected_loss(
     examples: Sequence[int],  # The values of N
 ) -> Tensor:  # `(len(examples), queries, symbols)`
     "The exact mean of -log p for each symbol, over all prompts of N examples in which that symbol appears."
-    if u.shape != (*v.shape, len(prior)) or v.ndim != 1 or not (u.isfinite().all() and v.isfinite().all() and v.min() > 0):
+    if v.ndim != 1 or u.shape != (len(v), len(prior)) or not (u.sum() + v.log().sum()).isfinite():
         raise ValueError(f"u must be finite and (queries, {len(prior)}), and v positive and (queries,); got shapes "
                          f"{tuple(u.shape)} and {tuple(v.shape)}, and a least v of {v.min():g}")
     examples, order = [integer("examples", n, 1, MAX_EXAMPLES) for n in examples], v.argsort()
     rho = prior.double()[:, None] / prior.double().sum()
-    parts = [_integrate(u[i].double(), v[i].double(), rho, examples) for i in order.split(64)]  # Similar v share a grid.
+    parts = [_integrate(u[i].double(), v[i].double(), rho, examples) for i in order.split(64)]  # Like v share a grid
     return torch.cat(parts, 1)[:, order.argsort()]
