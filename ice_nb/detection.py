@@ -31,7 +31,9 @@ class Feedback:
         "The posterior `(frames, symbols)` of this sample's symbol. `x`, if known, informs later positions only."
         if isinstance(self.search, Beam):
             self.search.look()
-            return self.search.step(y, x)
+            log_p = self.search.posterior(y)
+            self.search.step(y, x)
+            return log_p
         log_p = self.search.log_posterior(y, self.points, self.log_prior)
         self.search.update(y, self.points[log_p.argmax(-1)] if x is None else x)
         return log_p

@@ -112,6 +112,11 @@ class Belief:
         noise_var = (weight * self.noise_var).sum(-1, keepdim=True)
         return Belief(torch.zeros_like(noise_var), mean, covariance, noise_var, self.likelihood)
 
+    def widened(self, variance: Tensor) -> "Belief":
+        "The belief with `variance`, `(...)`, added to every gain's."
+        eye = torch.eye(self.mean.shape[-1], device=variance.device)
+        return replace(self, covariance=self.covariance + variance[..., None, None, None] * eye)
+
     def certain(self) -> "Belief":
         "The mean taken as the true channel, with all doubt thrown away."
         single = self.collapse()

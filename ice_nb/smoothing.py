@@ -42,12 +42,12 @@ def _both_sides(beam: Beam, y: Tensor, forward: Belief, prior: tuple[Tensor, Ten
     path, sector = (forward.log_weight[beam.frame] > -math.inf).nonzero().T
     frame = beam.frame[path]
     past = forward.map(lambda t: t[frame, sector, None].conj())
-    both = fuse(past, beam.single.map(lambda t: t[path]), prior[0][frame], prior[1][frame], share) if share else past
+    future = beam.single.widened(beam.hidden).map(lambda t: t[path])
+    both = fuse(past, future, prior[0][frame], prior[1][frame], share) if share else past
     like = both.log_likelihood(y[frame].to(both.mean), beam.points.to(both.mean)) + (past.log_weight if share else 0)
     pairs = like.new_full((len(beam.frame), forward.log_weight.shape[1], like.shape[1]), -math.inf)
     pairs[path, sector] = like
-    like = pairs.logsumexp(1)
-    return (like - beam.padded(like.amax(1)).amax(1)[beam.frame, None]).to(beam.score) + beam.log_prior + beam.score[:, None]
+    return beam.extensions(pairs.logsumexp(1))
 
 
 def _prior(predictor: Predictor, y: Tensor) -> tuple[Tensor, Tensor]:
@@ -68,9 +68,11 @@ def smooth(predictor: Predictor, y: Tensor, pilots: dict[int, Tensor], points: T
     beam = Beam(predictor, y[:, 0], length, width, points, log_prior)
     for n in range(first, length):
         beam.look()
-        if two_sided and n not in pilots:
+        if n not in pilots and two_sided:
             messages[n] = by_sector(beam)
-        out[:, n] = beam.step(y[:, n], pilots.get(n))
+        if n not in pilots and (n == length - 1 or not two_sided):
+            out[:, n] = beam.posterior(y[:, n])
+        beam.step(y[:, n], pilots.get(n))
         tick()
 
     y, mirror, seen = y.conj().resolve_conj(), predictor.mirrored(), (predictor.window or length)
@@ -78,15 +80,15 @@ def smooth(predictor: Predictor, y: Tensor, pilots: dict[int, Tensor], points: T
     last = length - 1 if two_sided else max(pilots) if first else -1
     for n in range(last, -1, -1):
         beam.look()
-        if n in pilots:
-            beam.pilot(y[:, n], pilots[n].conj())
-        else:
-            rank = weights = beam.extensions(y[:, n])
-            if n in messages:
-                ahead, behind = min(last - n, seen), min(n - first, seen)
-                rank = _both_sides(beam, y[:, n], messages.pop(n), prior, ahead / (ahead + behind))
-            if n < last and two_sided or n < first:
+        if n in messages:
+            ahead, behind = min(last - n, seen), min(n - first, seen)
+            rank = _both_sides(beam, y[:, n], messages.pop(n), prior, ahead / (ahead + behind))
+            if ahead:
                 out[:, n] = beam.marginal(rank)
-            beam.branch(y[:, n], weights, rank)
+            beam.branch(y[:, n], rank)
+        else:
+            if n < first:
+                out[:, n] = beam.posterior(y[:, n])
+            beam.step(y[:, n], pilots[n].conj() if n in pilots else None)
         tick()
     return out

@@ -31,7 +31,7 @@ from ..training.runs import default_run_dir, fingerprint
 # %% ../../nbs/experiment/training.ipynb #dab91514
 _FAST = {"batch_size": 512, "learning_rate": 2e-3, "weight_decay": 0.05, "bfloat16": True}
 PRESETS: dict[str, dict[str, Any]] = {
-    "predictive": {"architecture": "predictive", "steps": 8000, "batch_size": 256, "learning_rate": 6e-3},
+    "predictive": {"architecture": "predictive", "steps": 7000, "batch_size": 256, "learning_rate": 1.5e-2},
     "scale-free": {"architecture": "scale-free", "steps": 4000, "learning_rate": 6e-3, "weight_decay": 0.05},
     "gpt2": {"architecture": "gpt2", "width": 64, "layers": 6, "heads": 4, "steps": 20_000, **_FAST},
     "gpt2-tuned": {"architecture": "gpt2", "steps": 12_000, "compile": True, **_FAST},
@@ -63,7 +63,8 @@ def _configure(link: Link, model: str, start: Receiver | None, changes: dict[str
     elif choice("model", model, PRESETS) == "predictive" and measured and facts["streams"] == 1:
         model = "scale-free"
     preset = {"curriculum": 0.0, "vary": measured} | PRESETS[model] | (FINE_TUNING if start else {})
-    architecture = preset.pop("architecture")
+    if (architecture := preset.pop("architecture")) in ("predictive", "scale-free"):  # About the same time on any link
+        preset["steps"] = int(round(preset["steps"] * min(1, 15 / (facts["window"] + 1) / facts["streams"]) ** 1.25, -1))
     if architecture == "scale-free" and facts["streams"] > 1:
         raise ValueError(f"a scale-free model takes one stream; got {facts['streams']}. Use model='predictive'.")
     arguments = {name: facts.get(name, preset.get(name, value)) for name, value in defaults(architecture).items()}

@@ -28,7 +28,7 @@ class PredictiveTransformer(FilterTransformer):
         width: int = 32,
         layers: int = 1,
         heads: int = 2,
-        components: int = 4,
+        components: int = 6,
         taps: int = 24,  # At most; never more than the window
     ) -> None:
         taps, size = min(taps, window), 2 * (antennas + streams) * streams
