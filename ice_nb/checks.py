@@ -59,7 +59,7 @@ def complex_tensor(name: str, value: Any, allow_real: bool = False) -> torch.Ten
     "`value` as a finite, non-empty complex tensor with no gradient."
     if not isinstance(value, torch.Tensor):
         array = np.asarray(value)
-        if array.dtype.kind not in "iufc":
+        if array.dtype.kind not in "iufc" or array.dtype.char in "gG":  # PyTorch has no extended precision.
             raise ValueError(f"{name} must be an array of numbers; got {type(value).__name__} of dtype {array.dtype}")
         value = torch.from_numpy(np.require(array, array.dtype.newbyteorder("="), ["C", "W"]))
     if not (value.is_complex() or allow_real):

@@ -93,11 +93,11 @@ def in_windows(compute: Callable[[Tensor, Tensor], Tensor], y: Tensor, x: Tensor
     out = compute(y[:, index].flatten(0, 1), x[:, index].flatten(0, 1)).unflatten(0, (batch, -1))
     return torch.cat([out[:, 0], out[:, 1:, -stride:].flatten(1, 2)], 1)[:, :length]
 
-# %% ../nbs/receivers/predictors.ipynb #3a343347
-def _select(state: Any, rows: Tensor) -> Any:
+# %% ../nbs/receivers/predictors.ipynb #389260d8
+def _select(state: Any, rows: Tensor, batch: int) -> Any:
     if isinstance(state, dict):
-        return {name: _select(value, rows) for name, value in state.items()}
-    return state.index_select(0, rows) if isinstance(state, Tensor) and len(state) > 1 else state
+        return {name: _select(value, rows, batch) for name, value in state.items()}
+    return state.index_select(0, rows) if isinstance(state, Tensor) and len(state) == batch else state
 
 # %% ../nbs/receivers/predictors.ipynb #f42d27fb
 class Cursor:
@@ -138,6 +138,6 @@ class Cursor:
 
     def reorder(self, rows: Tensor) -> None:
         "Continue with these rows of the batch, in this order. Rows may repeat."
-        self.y, self.x, self.state = self.y[rows], self.x[rows], _select(self.state, rows)
+        self.y, self.x, self.state = self.y[rows], self.x[rows], _select(self.state, rows, len(self.y))
         if not self.pending:
             self.belief = self.belief.map(lambda t: t[rows])

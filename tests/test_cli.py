@@ -116,6 +116,7 @@ def test_detect_refuses_bad_input_in_one_line_and_writes_nothing(capture, line, 
 @pytest.mark.parametrize("line, message", [
     ("train time-varyng", "Did you mean"), ("train --snr-db loud", "--snr-db"), ("train --snr-db 9,1", "snr_db"),
     ("train --set widht=8", "Did you mean 'width'"), ("train --set width", "NAME=VALUE"), ("train --steps 0", "steps"),
+    ("train --set run_dir=3", "its own option"), ("evaluate run -q --frames 1000000000", "frames x contexts"),
     ("train --test-frames 1", "test_frames"), ("train --test-channel absent.npy", "does not exist"),
     ("train in.npz --variable h", "snr_db must be given"), ("train --run-dir run", "other settings"),
     ("train --run-dir in.npz", "in.npz"), ("evaluate nobody", "neither a run"), ("evaluate run --frames 0", "frames"),

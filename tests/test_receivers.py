@@ -60,6 +60,12 @@ def test_a_frame_does_not_depend_on_its_batch(case):
     close(receiver.log_posterior(f.y[None, :2], f.x[None, :2], c)[0], together[:2])
 
 
+def test_one_frame_is_detected_as_it_is_in_a_batch(case):
+    receiver, c, f, _ = case
+    alone, among = (receiver.detect(f.y[i, :9], f.x[i, :2], c).log_posterior for i in (3, slice(None)))
+    torch.testing.assert_close(alone.exp(), among[3].exp(), atol=5e-3, rtol=0)
+
+
 def test_working_in_pieces_changes_nothing(case, monkeypatch):
     receiver, c, f, _ = case
     whole = receiver.log_posterior(f.y, f.x, c)

@@ -76,7 +76,7 @@ def _setting(text: str) -> tuple[str, Any]:
     try:
         return name.replace("-", "_"), int(value) if value.isdigit() else float(value)
     except ValueError:
-        return name.replace("-", "_"), {"true": True, "false": False}.get(value.lower(), value)
+        return name.replace("-", "_"), {"true": True, "yes": True, "false": False, "no": False}.get(value.lower(), value)
 
 
 def _constellation(text: str) -> Any:
@@ -95,7 +95,7 @@ _MODEL = "A shipped model (see `ice-nb models`) or a run folder."
 _Channel = Annotated[str, Argument(help=_CHANNEL)]
 _Points = Annotated[str, Option("--constellation", "-c", help=_POINTS)]
 _Snr = Annotated[str | None, Option(help="One value, or LOW,HIGH. A scenario has a default; a file needs one.")]
-_Length = Annotated[int | None, Option(help="Symbols in a frame. By default, the scenario's or the file's.")]
+_Length = Annotated[int | None, Option(help="Symbols in a frame. By default the scenario's, or a file's up to 64.")]
 _Variable = Annotated[str | None, Option(help="The array to read, if the file holds several.")]
 _Axes = Annotated[str | None, Option(help="The file's axes in order, from frames, length, antennas, streams and iq.")]
 _Streams = Annotated[int, Option(help="Transmit streams in the file, on its last axis.")]
@@ -124,7 +124,8 @@ def _report(receiver: Any, link: Any, test_link: Any, frames: int, seed: int, fo
         typer.echo("Evaluating beside the baselines...", err=True)
     results = report(receiver, link, test_link, frames, seed, folder)
     rows = results.summary.query("context == 'all'").set_index("receiver").rename_axis(None)
-    typer.echo(f"{test_link}: mean over {rows.examples.iloc[0]} examples in {rows.frames.iloc[0]:,} frames")
+    typer.echo(f"{test_link}, {test_link.channel.antennas} antenna(s): mean over {rows.examples.iloc[0]} examples in "
+               f"{rows.frames.iloc[0]:,} frames")
     typer.echo(rows.filter(regex="^(cross_entropy|accuracy|gap)").to_string(float_format="{:.4f}".format))
     if results.folder:
         typer.echo(f"Tables and figures: {results.folder}")
@@ -163,7 +164,10 @@ def train(
     link, test_link = _links(channel, test_channel, constellation, _snr(snr_db), length, variable, axes, streams)
     options = dict(link=link, run_dir=run_dir, model=model, steps=steps, seed=seed, device=device, progress=not quiet,
                    start_from=start_from, checkpoint_seconds=checkpoint_seconds, tensorboard=tensorboard)
-    receiver = ice_nb.train(**options | dict(map(_setting, settings or [])))
+    changes = dict(map(_setting, settings or []))
+    if clash := sorted(changes.keys() & options.keys()):
+        raise ValueError(f"--set changes a preset's sizes and recipe; got {clash[0]}. See --help for its own option.")
+    receiver = ice_nb.train(**options, **changes)
     if int(os.environ.get("RANK", 0)) == 0:
         typer.echo("{parameters:,} parameters, {step:,} steps, {seconds:.0f} s on {hardware}".format(**receiver.info))
         typer.echo(f"Saved in {receiver.info['folder']}")

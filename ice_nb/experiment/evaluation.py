@@ -87,6 +87,7 @@ def score(receivers: Mapping[str, Receiver | Genie], link: Link, frames: int = 1
     points = link.constellation.joint(link.channel.streams, torch.zeros(1, dtype=torch.complex64))[0]
     exact = _has_prior(link, length) and not isinstance(link.channel, Measured)
     bayes, total = baseline("cu-post", link) if exact else None, integer("frames", frames, 2) * len(names)
+    integer("frames x contexts x length", total * length, 1, 2**26)  # Every score is kept.
     size = max(1, 2**22 // (length * max(len(points), link.channel.antennas)))
     values: dict[str, dict[str, list[Tensor]]] = {name: {} for name in receivers}
     contexts = []

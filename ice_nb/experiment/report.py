@@ -42,6 +42,7 @@ def make_link(
     gains = Measured(read_array(channel, variable, axes, want=want), streams)
     if snr_db is None:
         raise ValueError("snr_db must be given with measured channels: it sets the noise that is added to them")
+    length = min(gains.length, 64) if length is None else length  # Frames are pieces of a long recording.
     return Link(gains, constellation, snr_db, length, Path(channel).stem)
 
 # %% ../../nbs/experiment/report.ipynb #dc409f4d
