@@ -233,9 +233,11 @@ def models(
 def _cut(y: Any, skip: int, length: int | None) -> Any:
     "Drop the first `skip` samples of each run, and cut the rest into frames."
     from ice_nb.checks import integer
+    from ice_nb.receivers import MAX_FRAME
 
     y = y[:, integer("--skip", skip, 0, y.shape[1] - 1):]
     size = y.shape[1] if length is None else integer("--frame-length", length, 2, y.shape[1])
+    integer("the length of a frame, which --frame-length can cut,", size, 2, MAX_FRAME)
     count, left = divmod(y.shape[1], size)
     if left:
         typer.echo(f"The last {left} samples do not fill a frame, and are left out.", err=True)
