@@ -76,7 +76,8 @@ def main(work: Path) -> None:
         (work / "source" / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, work / "source" / name)
     venv.create(work / "env", symlinks=True)
-    os.environ.pop("PYTHONPATH", None)
+    for name in ("PYTHONPATH", "PYTHONDONTWRITEBYTECODE"):  # With no bytecode, every command would compile PyTorch.
+        os.environ.pop(name, None)
     os.environ["PATH"] = f"{work / 'env' / 'bin'}{os.pathsep}{os.environ['PATH']}"
     pip = [sys.executable, "-m", "pip", "--python", work / "env" / "bin" / "python"]
     install = [*pip, "install", "--no-compile", "--constraint", ROOT / "requirements-dev.txt"]
