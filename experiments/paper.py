@@ -23,7 +23,7 @@ from ice_nb.experiment.evaluation import references, score
 from ice_nb.links import SCENARIOS
 from ice_nb.training.results import write_result
 
-STEPS = {"full": {"qpsk": 12_000, "16qam": 12_000}, "small": {"qpsk": 20_000, "16qam": 20_000}}
+STEPS = {"full": {"qpsk": 8000, "16qam": 4500}, "small": {"qpsk": 8000, "16qam": 8000}}
 PRESET = {"full": "gpt2-tuned", "small": "gpt2"}
 FRAMES = 10_500  # Contexts are drawn at random, and this leaves each at least 10,000.
 LINKS = {f"{name}-{points}": ice.scenario(name, points) for points in ("qpsk", "16qam") for name in SCENARIOS}

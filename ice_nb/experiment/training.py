@@ -33,8 +33,8 @@ _FAST = {"batch_size": 512, "learning_rate": 2e-3, "weight_decay": 0.05, "bfloat
 PRESETS: dict[str, dict[str, Any]] = {
     "predictive": {"architecture": "predictive", "steps": 7000, "batch_size": 256, "learning_rate": 1.5e-2},
     "scale-free": {"architecture": "scale-free", "steps": 4000, "learning_rate": 6e-3, "weight_decay": 0.05},
-    "gpt2": {"architecture": "gpt2", "width": 64, "layers": 6, "heads": 4, "steps": 20_000, **_FAST},
-    "gpt2-tuned": {"architecture": "gpt2", "steps": 12_000, "compile": True, **_FAST},
+    "gpt2": {"architecture": "gpt2", "width": 64, "layers": 6, "heads": 4, "steps": 8000, **_FAST, "learning_rate": 5e-3},
+    "gpt2-tuned": {"architecture": "gpt2", "steps": 8000, "compile": True, **_FAST},
     "gpt2-paper": {"architecture": "gpt2", "steps": 500_000, "batch_size": 64, "optimizer": "adamw", "learning_rate": 1e-4,
                    "beta2": 0.999, "warmup": 0, "decay": 0, "clip": 0, "curriculum": 0.04},
     "rnn": {"architecture": "rnn", "steps": 12_000, **_FAST},
