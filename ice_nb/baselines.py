@@ -25,7 +25,7 @@ from .signals import noise_variance
 
 # %% ../nbs/05_baselines.ipynb #387aa770
 def _constant(prior: Gaussians, noise: Tensor, state: State, y: Tensor, x: Tensor) -> tuple[State, Belief]:
-    new = {"count": torch.ones_like(y.real[:1, :, 0]), "E": power(y).sum(-1), "B": outer(y, x), "G": outer(x, x)}
+    new = {"count": (x != 0).any(-1).double(), "E": power(y).sum(-1), "B": outer(y, x), "G": outer(x, x)}
     sums = {name: state.get(name, 0) + term.cumsum(1) for name, term in new.items()}
     count, E, B, G = (s[:, :, None] for s in sums.values())  # (batch, pairs, components, ...)
     mu, ratio, antennas = prior.mean, (prior.kernel / noise)[:, None, None], y.shape[-1]
@@ -88,7 +88,7 @@ def _moving(prior: Gaussians, noise: Tensor, state: State, y: Tensor, x: Tensor)
     covariance = (R.diagonal(0, 1, 2)[:, old + 1:, None, None] * torch.eye(streams, device=y.device)
                   - outer(u, u).sum(2).conj()).transpose(1, 2)
     surprise = power(_apply(rows, ys)).sum(-1) + 2 * antennas * factor.diagonal(0, -1, -2).real.log()
-    evidence = state.get("evidence", 0) - surprise.mT.cumsum(1)
+    evidence = state.get("evidence", 0) - (surprise.mT * (x != 0).any(-1, keepdim=True)).cumsum(1)  # A blank is no evidence.
     belief = Belief(evidence, mean + mu if mu.any() else mean, covariance.to(y), noise[None, None])
     return {"y": ys, "x": xs, "inverse": whiten, "evidence": evidence[:, -1:]}, belief
 

@@ -97,8 +97,8 @@ def gaussian_log_posterior(y, x, tuples, kernels, noise, means=None):
     for k in range(len(y)):
         for i, candidate in enumerate(tuples):
             X, terms = np.vstack([x[:k], candidate]), []
-            for j, R in enumerate(kernels):
-                C = R[:k + 1, :k + 1] * (X @ X.conj().T) + noise * np.eye(k + 1)
+            for j, (R, variance) in enumerate(zip(kernels, np.broadcast_to(noise, len(kernels)), strict=True)):
+                C = R[:k + 1, :k + 1] * (X @ X.conj().T) + variance * np.eye(k + 1)
                 e = y[:k + 1] - (0 if means is None else X @ means[j].T)
                 terms.append(-np.trace(e.conj().T @ np.linalg.solve(C, e)).real - y.shape[1] * np.linalg.slogdet(C)[1])
             out[k, i] = np.logaddexp.reduce(terms)

@@ -97,6 +97,15 @@ def test_a_range_of_speeds_is_the_limit_of_many_speeds():
     assert (p - q).abs().max() < 1e-3
 
 
+@pytest.mark.parametrize("channel, kernel", [(ice.Rayleigh(3), np.ones((5, 5))), (ice.Clarke(3, 5), dense.clarke(5, 5))])
+def test_a_range_of_snrs_is_a_mixture_over_the_noise(channel, kernel):
+    link = ice.Link(channel, "16qam", (0, 20))
+    y, x, points = one_frame(link, 5)
+    noises = 10 ** -((np.arange(200) + 0.5) / 100)
+    expected = dense.gaussian_log_posterior(y, x, points, [kernel] * 200, noises)
+    np.testing.assert_allclose(ice.baseline("cu-post", link).log_posterior(y, x[:, 0], "16qam").exp(), np.exp(expected), atol=1e-3)
+
+
 @pytest.mark.parametrize("link", [
     ice.Link(ice.Clarke(2, speed_range=(0, 20)), "qpsk", 5, 8),
     ice.Link(ice.Rayleigh(1), "16qam", (0, 20), 8),
