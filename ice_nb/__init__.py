@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from ice_nb.channels import Mixture as Mixture
     from ice_nb.channels import Rayleigh as Rayleigh
     from ice_nb.channels import Rician as Rician
+    from ice_nb.converters import Quantized as Quantized
+    from ice_nb.experiment.coded import CodedLink as CodedLink
+    from ice_nb.experiment.coded import error_rates as error_rates
     from ice_nb.experiment.evaluation import evaluate as evaluate
     from ice_nb.experiment.store import load as load
     from ice_nb.experiment.training import train as train
@@ -29,11 +32,15 @@ if TYPE_CHECKING:
     from ice_nb.signals import Constellation as Constellation
     from ice_nb.signals import llr as llr
     from ice_nb.signals import snr_db_from_ebno as snr_db_from_ebno
+    from ice_nb.standard import CDL as CDL
+    from ice_nb.standard import TDL as TDL
 
 # Each name is imported on first use, so that `import ice_nb` and `ice-nb --help` do not wait for PyTorch.
 _PUBLIC = {
     "baselines": "baseline",
     "channels": "Channel Clarke Gaussians GaussMarkov LineOfSight Mixture Rayleigh Rician",
+    "converters": "Quantized",
+    "experiment.coded": "CodedLink error_rates",
     "experiment.evaluation": "evaluate",
     "experiment.store": "load",
     "experiment.training": "train",
@@ -44,6 +51,7 @@ _PUBLIC = {
     "posterior": "known_channel_log_posterior",
     "receivers": "Receiver",
     "signals": "Constellation llr snr_db_from_ebno",
+    "standard": "CDL TDL",
 }
 _HOMES = {name: module for module, names in _PUBLIC.items() for name in names.split()}
 __all__ = sorted(_HOMES)

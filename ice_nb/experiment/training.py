@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['PRESETS', 'MAX_WINDOW', 'FINE_TUNING', 'batches', 'run', 'train']
 
-# %% ../../nbs/experiment/training.ipynb #c09e5410
+# %% ../../nbs/experiment/training.ipynb #9b30a19b
 import re
-from dataclasses import fields
+from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 
 from ..checks import choice, generator, integer, real
+from ..converters import Converter
 from .store import assemble, build, defaults, load
 from ..links import Link, describe
 from ..measured import Measured, Varied
@@ -52,7 +53,8 @@ def _facts(link: Link) -> dict[str, Any]:
     return {"antennas": link.channel.antennas, "streams": link.channel.streams,
             "window": min(integer("length", link.length, 2) - 1, MAX_WINDOW),
             "symbols": len(link.constellation) ** link.channel.streams,
-            "noise_var": noise_variance((low + high) / 2), "infer_noise": high > low}
+            "noise_var": noise_variance((low + high) / 2), "infer_noise": high > low,
+            "converter": asdict(link.channel.converter) if isinstance(link.channel.converter, Converter) else None}
 
 
 def _configure(link: Link, model: str, start: Receiver | None, changes: dict[str, Any]) -> tuple[dict[str, Any], Recipe]:
@@ -67,6 +69,8 @@ def _configure(link: Link, model: str, start: Receiver | None, changes: dict[str
         preset["steps"] = int(round(preset["steps"] * min(1, 15 / (facts["window"] + 1) / facts["streams"]) ** 1.25, -1))
     if architecture == "scale-free" and facts["streams"] > 1:
         raise ValueError(f"a scale-free model takes one stream; got {facts['streams']}. Use model='predictive'.")
+    if architecture == "scale-free" and facts["converter"]:
+        raise ValueError("a scale-free model cannot learn a converter, whose levels have a scale. Use model='predictive'.")
     arguments = {name: facts.get(name, preset.get(name, value)) for name, value in defaults(architecture).items()}
     sizes = [] if start else [name for name in arguments if name not in facts]
     for name in changes:
@@ -79,7 +83,7 @@ def _configure(link: Link, model: str, start: Receiver | None, changes: dict[str
         for name in {"antennas", "streams", "symbols"} & arguments.keys():
             if (had := start.info["arguments"][name]) != facts[name]:
                 raise ValueError(f"start_from is a model for {had} {name}, and the link has {facts[name]}")
-        noise = {name: facts[name] for name in ("noise_var", "infer_noise") if name in arguments}
+        noise = {name: facts[name] for name in ("noise_var", "infer_noise", "converter") if name in arguments}
         config |= {"arguments": start.info["arguments"] | noise, "start_from": fingerprint(_weights(start))[:16]}
     return config, Recipe(**{name: chosen[name] for name in _RECIPE if name in chosen})
 

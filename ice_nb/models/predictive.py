@@ -9,9 +9,10 @@ __all__ = ['PredictiveTransformer']
 import torch
 from torch import Tensor
 
+from ..converters import Converter
 from .blocks import Linear
 from .filters import FilterTransformer, as_real, correlations, recent_tokens
-from ..posterior import Belief
+from ..posterior import Belief, gaussian_likelihood
 from ..predictors import State
 
 # %% ../../nbs/models/predictive.ipynb #169edc0c
@@ -30,10 +31,12 @@ class PredictiveTransformer(FilterTransformer):
         heads: int = 2,
         components: int = 6,
         taps: int = 24,  # At most; never more than the window
+        converter: dict | None = None,  # The `bits` and `step` of the link's converter, if it has one
     ) -> None:
         taps, size = min(taps, window), 2 * (antennas + streams) * streams
         super().__init__(3 * taps + 2 * size, 1, window, width, layers, heads, components, taps)
         self.antennas, self.streams, self.noise_var, self.infer_noise = antennas, streams, noise_var, infer_noise
+        self.likelihood = Converter(**converter).likelihood if converter else gaussian_likelihood
         self.prior_mean = Linear(width, 2 * components * antennas * streams, 0.2)
 
     def advance(self, state: State, y: Tensor, x: Tensor) -> tuple[State, Belief]:
@@ -49,4 +52,4 @@ class PredictiveTransformer(FilterTransformer):
         mu = torch.view_as_complex(self.prior_mean(z).float().unflatten(-1, (-1, y.shape[-1], self.streams, 2)))
         log_weight, mean, covariance, noise = self.head(z, tokens[:, :, None], energy, mu)
         noise = noise if self.infer_noise else torch.ones_like(noise[:1, :1])
-        return state, Belief(log_weight, mean, covariance, self.noise_var * noise)
+        return state, Belief(log_weight, mean, covariance, self.noise_var * noise, self.likelihood)
