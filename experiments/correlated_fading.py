@@ -1,6 +1,6 @@
 """One attention layer as a QPSK receiver on Clarke fading, with and without positions, against the speed.
 
-    python experiments/correlated_fading.py                     # about three minutes on one core
+    python experiments/correlated_fading.py                     # about a minute on one core
 
 The layers are defined in nbs/correlated/fading.ipynb. Each speed has its own parameters. Runs resume from runs/.
 """

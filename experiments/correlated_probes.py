@@ -1,6 +1,6 @@
 """The simple predictors that bracket the trained attention models, at the sizes of Figure 1 of Letey et al. (2026).
 
-    python experiments/correlated_probes.py                     # about two minutes on one core
+    python experiments/correlated_probes.py                     # about a minute on one core
 """
 
 from itertools import product

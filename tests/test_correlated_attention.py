@@ -124,3 +124,11 @@ def test_dissecting_a_layer_that_is_a_smoother():
 def test_bad_settings_are_named(tmp_path, changes, message):
     with pytest.raises(ValueError, match=message):
         train(tmp_path, **changes)
+
+
+def test_a_long_average_lags_behind_the_weights_and_leaves_training_alone(tmp_path):
+    plain, averaged = (train(tmp_path / str(steps), average=steps) for steps in [1, 10**6])
+    assert averaged.metrics.loss.equals(plain.metrics.loss)
+    untrained = build("softmax-mlp", 3, [8, 5], [0, 0], width=8)
+    start = squared_errors(untrained, held_out(plain.members, 192, VALIDATION, CPU)).mean(1).tolist()
+    assert averaged.curves.iloc[-1].tolist() == pytest.approx(start, rel=1e-3) != plain.curves.iloc[-1].tolist()

@@ -61,25 +61,31 @@ class _Selection(nn.Module):
 
     curve: torch.Tensor
     best: torch.Tensor
+    mean: torch.Tensor | None  # A moving average of the weights, which is validated in their place
 
-    def __init__(self, ensemble: nn.Module, checks: int) -> None:
+    def __init__(self, ensemble: nn.Module, checks: int, average: bool) -> None:
         super().__init__()
         self.ensemble = ensemble
         self.register_buffer("best", self.flat())
+        self.register_buffer("mean", self.flat() if average else None)
         self.register_buffer("curve", torch.full((checks, len(self.best)), math.inf))
 
     def flat(self) -> torch.Tensor:
         return torch.cat([p.detach().flatten(1) for p in self.ensemble.parameters()], 1)
 
-    def record(self, errors: torch.Tensor) -> float:
-        self.best.copy_(torch.where((errors < self.curve.amin(0))[:, None], self.flat(), self.best))
+    def load(self, flat: torch.Tensor) -> None:
+        parameters = list(self.ensemble.parameters())
+        for p, part in zip(parameters, flat.split([p[0].numel() for p in parameters], 1), strict=True):
+            p.data.copy_(part.reshape(p.shape))
+
+    def check(self, batches: Sequence[Prompts], bfloat16: bool) -> float:
+        current = self.flat()
+        self.load(candidate := current if self.mean is None else self.mean)
+        errors = squared_errors(self.ensemble, batches, bfloat16).mean(1)
+        self.load(current)
+        self.best.copy_(torch.where((errors < self.curve.amin(0))[:, None], candidate, self.best))
         self.curve[self.curve[:, 0].isfinite().sum()] = errors
         return math.nan  # No one checkpoint is best for all members, so `fit` gets no score and keeps the last.
-
-    def restore(self) -> None:
-        parameters = list(self.ensemble.parameters())
-        for p, best in zip(parameters, self.best.split([p[0].numel() for p in parameters], 1), strict=True):
-            p.data.copy_(best.reshape(p.shape))
 
 # %% ../../nbs/correlated/ensembles.ipynb #b9c6d4b9
 class Trained(NamedTuple):
@@ -102,6 +108,7 @@ def train_attention(
     tasks: float = 320,  # Size of the task pool; `math.inf` for a new task in every prompt
     steps: int = 10_000,
     validate_every: int = 128,  # Steps, rounded up to a multiple of 32
+    average: int = 1,  # Validate and keep a moving average of the weights over about this many steps
     bfloat16: bool = False,
     device: torch.device | str = "auto",
     run_dir: str | Path | None = None,  # By default a folder under `runs/` named after the settings
@@ -114,14 +121,14 @@ def train_attention(
     if not isinstance(seeds, Sequence) or not seeds:
         raise ValueError(f"seeds must be a list of one or more seeds; got {seeds!r}")
     members = [(regression, integer("seed", seed, 0)) for seed in seeds for regression in regressions]
-    n, where = integer("prompts", prompts), pick_device(device)
+    n, average, where = integer("prompts", prompts), integer("average", average), pick_device(device)
     every = BLOCK * math.ceil(integer("validate_every", validate_every) / BLOCK)
     recipe = Recipe(steps, min(64, n), "adamw", 1e-3, 1e-4, 0.999, warmup=0.1, decay=0, clip=0, bfloat16=bfloat16)
     checked = [*range(every, recipe.steps, every), recipe.steps]
     ensemble = build(model, dims.pop(), [r.length for r, _ in members], [seed for _, seed in members], depth, width)
     data = [(r.dim, r.length, r.noise_var, fingerprint({"F": r.covariance.float()})[:12], seed) for r, seed in members]
     config = {"model": model, "depth": int(depth), "width": integer("width", width), "members": data, "prompts": n,
-              "tasks": str(tasks), "validate_every": every, "drawn_on": where.type}
+              "tasks": str(tasks), "validate_every": every, "average": average, "drawn_on": where.type}
 
     training = [part.flatten(0, 1) for part in _draw(members, n, [TRAINING], where, tasks)]
     validation = list(held_out(members, 2 * n, VALIDATION, where))
@@ -134,18 +141,17 @@ def train_attention(
         return [(row,) for row in batches[block[0] % per_epoch :][: len(block)].to(where)]
 
     def loss(selection: _Selection, chosen: torch.Tensor) -> torch.Tensor:
+        if selection.mean is not None:
+            selection.mean.lerp_(selection.flat(), 1 / average)
         rows = (offsets + chosen).flatten()
         context, query, label = (part.index_select(0, rows).unflatten(0, (len(members), -1)) for part in training)
         return (selection.ensemble(context, query) - label).square().mean(1).sum()
 
-    def validate(selection: _Selection) -> float:
-        return selection.record(squared_errors(ensemble, validation, bfloat16).mean(1))
-
-    selection = _Selection(ensemble, len(checked))
+    selection = _Selection(ensemble, len(checked), average > 1)
     folder = run_dir or default_run_dir(f"correlated-{model}", config | {"recipe": vars(recipe)})
-    metrics = fit(selection, source, loss, recipe, folder, config, where, validate, every, checkpoint_seconds=40,
-                  progress=progress)
-    selection.restore()
+    metrics = fit(selection, source, loss, recipe, folder, config, where, lambda s: s.check(validation, bfloat16),
+                  every, checkpoint_seconds=40, progress=progress)
+    selection.load(selection.best)
     errors = squared_errors(ensemble, held_out(members, 5 * n, TEST, where), bfloat16).cpu()
     curves = pd.DataFrame(selection.curve.cpu().numpy(), pd.Index(checked, name="step"))
     scores = pd.DataFrame({"seed": [seed for _, seed in members], "error": errors.mean(1).numpy(),
