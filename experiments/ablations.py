@@ -1,6 +1,6 @@
 """Figures 8 to 10 of Kunde et al. (2025): GPT-2's width and depth, the RNN and the causal CNN, on time-varying QPSK.
 
-    python experiments/ablations.py --size full --threads 6     # the paper's sizes; minutes on a large GPU
+    python experiments/ablations.py --size full --threads 4     # the paper's sizes; minutes on a large GPU
     python experiments/ablations.py --size small                # a quarter of each width, half of each depth, for CPUs
     python experiments/ablations.py --rates "rnn=5e-4/1e-3,gpt2-32x12=4e-3"
 
@@ -21,8 +21,9 @@ import ice_nb as ice
 from ice_nb.checks import choice, pick_device
 from ice_nb.training.results import write_result
 
-BUDGET = {"full": {"steps": 5000, "batch_size": 256}, "small": {"steps": 5000, "batch_size": 128}}
-RATES = {"gpt2": [2e-3], "rnn": [5e-4, 2e-3], "cnn": [2e-3, 6e-3]}
+BUDGET = {"full": {"steps": 2500, "batch_size": 256}, "small": {"steps": 5000, "batch_size": 128}}
+RATES = {"gpt2": [2e-3], "rnn": [5e-4, 2e-3], "cnn": [2e-3, 6e-3],
+         "gpt2-32x12": [5e-3], "gpt2-64x12": [5e-3], "gpt2-128x12": [4e-3]}
 SHAPES = [("gpt2", 256, 12), ("rnn", 512, 4), ("cnn", 256, 6), ("gpt2", 256, 10), ("gpt2", 32, 12), ("gpt2", 256, 8),
           ("gpt2", 64, 12), ("gpt2", 256, 6), ("gpt2", 128, 12)]  # Large beside small, so that threads fill the GPU
 

@@ -3,6 +3,7 @@
     python experiments/paper.py --size full       # the paper's GPT-2; minutes for each link on a large GPU
     python experiments/paper.py --size small      # a GPT-2 of width 64, for CPUs
     python experiments/paper.py --size full --links time-varying-qpsk,time-varying-16qam
+    python experiments/paper.py --size shipped --links time-varying-qpsk,time-invariant-qpsk    # no training
     python experiments/paper.py --size none --links authors     # 2.6 GHz, with no GPT-2; `--size small` adds one
 
 Runs resume from runs/. Each link's table, results/paper_SIZE_LINK.csv, is written as soon as that link is done.
@@ -63,7 +64,7 @@ def main(size: str = "small", links: str = ",".join(LINKS), steps: int = 0, devi
          smoke: bool = False) -> None:
     "`--steps` overrides STEPS. `--smoke` takes two steps of each training and writes nothing."
     where, known = pick_device(device), LINKS | {"authors": AUTHORS}
-    choice("size", size, [*PRESET, "none"])
+    choice("size", size, [*PRESET, "shipped", "none"])
     with tempfile.TemporaryDirectory() as scratch:
         runs, results = (Path(scratch if smoke else "", name) for name in ("runs", "results"))
         brief: dict[str, Any] = {"steps": 2, "batch_size": 8, "compile": False} if smoke else {}
@@ -72,6 +73,8 @@ def main(size: str = "small", links: str = ",".join(LINKS), steps: int = 0, devi
             if size in PRESET:
                 settings = {"model": PRESET[size], "steps": steps or STEPS[size][link.constellation.name]} | brief
                 models["GPT-2"] = trained(link, runs / f"gpt2-{size}-{name}", where, **settings)
+            elif size == "shipped":
+                models["GPT-2"] = ice.load(f"gpt2-{name.removesuffix('-qpsk')}", where)
             models["Predictive transformer"] = (
                 trained(link, runs / f"predictive-{name}", torch.device("cpu"), **brief) if link is AUTHORS or smoke
                 else ice.load(name.removesuffix("-qpsk")))
