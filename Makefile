@@ -24,7 +24,7 @@ export: $(ENV)  ## Regenerate ice_nb/ and README.md from the notebooks
 
 docs: $(ENV)  ## Render the site into _docs/
 	scripts/site_tools.sh
-	$(BIN)/nbdev_export
+	rm -rf _proc
 	$(BIN)/nbdev_docs
 	cp -R .tools/katex _docs/katex
 

@@ -1,0 +1,86 @@
+# nbs/_quarto.yml links here. Build with `make docs`: nbdev copies nbs/ to _proc/, and Quarto renders that.
+project:
+  type: website
+  output-dir: _docs
+  render: ["*.ipynb"]
+
+bibliography: references.bib
+link-citations: true
+filters: [site/cells.lua]
+
+format:
+  html:
+    theme: [default, site/book.scss]
+    html-math-method: {method: katex, url: /katex/}
+    highlight-style: github
+    toc: true
+    toc-depth: 2
+    format-links: false
+    notebook-links: false
+    citations-hover: true
+    grid: {sidebar-width: 290px, body-width: 860px, margin-width: 220px}
+
+website:
+  title: ice_nb
+  description: In-context estimation, as a book that runs
+  page-navigation: true
+  search: true
+  sidebar:
+    style: docked
+    search: true
+    collapse-level: 2
+    contents:
+      - {text: Overview, href: index.ipynb}
+      - section: The wireless paper
+        contents:
+          - 00_signals.ipynb
+          - 01_channels.ipynb
+          - 02_posterior.ipynb
+          - 03_sat_convergence.ipynb
+          - 03b_sat_rate.ipynb
+          - 04_loss_convexity.ipynb
+          - 05_baselines.ipynb
+          - 06_train.ipynb
+          - auto: 07_results.ipynb
+          - auto: 08_ablations.ipynb
+      - section: The regression paper
+        contents:
+          - correlated/prompts.ipynb
+          - correlated/risk.ipynb
+          - correlated/asymptotics.ipynb
+          - correlated/reduced.ipynb
+          - auto: 09_correlated_icl.ipynb
+          - correlated/probes.ipynb
+          - correlated/mechanism.ipynb
+          - correlated/worth.ipynb
+          - correlated/fading.ipynb
+      - section: Receivers for real links
+        contents:
+          - auto: 10_detection.ipynb
+          - auto: 10b_universal.ipynb
+          - auto: 11_mimo.ipynb
+          - auto: 12_impairments.ipynb
+          - auto: 13_coded_links.ipynb
+          - auto: 14_speed.ipynb
+      - section: Guides
+        contents: guides/*
+      - section: How the library works
+        contents:
+          - section: Links
+            contents: [links/link.ipynb, links/measured.ipynb, links/impairments.ipynb, links/converters.ipynb,
+                       links/standard.ipynb, links/broad.ipynb]
+          - section: Receivers
+            contents: [receivers/predictors.ipynb, receivers/receiver.ipynb, receivers/beam.ipynb,
+                       receivers/smoothing.ipynb, receivers/detection.ipynb, receivers/classical.ipynb]
+          - section: Models
+            contents: [models/blocks.ipynb, models/gpt2.ipynb, models/sequence.ipynb, models/filters.ipynb,
+                       models/predictive.ipynb, models/scale_free.ipynb]
+          - section: Training
+            contents: [training/loop.ipynb, training/optimizers.ipynb, training/runs.ipynb, training/results.ipynb]
+          - section: Experiments
+            contents: [experiment/training.ipynb, experiment/evaluation.ipynb, experiment/coded.ipynb,
+                       experiment/store.ipynb, experiment/report.ipynb, experiment/cli.ipynb]
+          - section: Attention for regression
+            contents: [correlated/attention.ipynb, correlated/ensembles.ipynb, correlated/train.ipynb]
+          - section: Support
+            contents: [support/checks.ipynb, support/files.ipynb, support/style.ipynb]

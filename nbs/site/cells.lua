@@ -1,0 +1,50 @@
+-- How code cells appear on the site. `#| exports` cells are open; `#| export` cells, imports and other long cells are
+-- folded. nbdev strips these directives on the way to _proc/, so we read them from the notebook in nbs/.
+
+local LONG = 28 -- Lines
+
+local function key(code) return (code:gsub("#|[^\n]*", ""):gsub("%s", "")) end
+
+local directives = {}
+local root = quarto.project.directory
+local path = pandoc.path.join({root, "..", "nbs", pandoc.path.make_relative(quarto.doc.input_file, root)})
+for _, cell in ipairs(quarto.json.decode(assert(io.open(path)):read("a")).cells) do
+  local source = table.concat(cell.source)
+  directives[key(source)] = source:match("^#| *(exports?)%s")
+end
+
+local function only_imports(code)
+  return key(code:gsub("%b()", ""):gsub("from %S+ import[^\n]*", ""):gsub("import [^\n]*", "")) == ""
+end
+
+local function summary(code)
+  local names = {}
+  for word, name in ("\n" .. code):gmatch("\n(%a+) (%a[%w_]*)") do
+    if word == "def" or word == "class" then table.insert(names, "`" .. name .. "`") end
+  end
+  return #names > 0 and "Code: " .. table.concat(names, ", ") or "Code"
+end
+
+function CodeBlock(block)
+  if not block.classes:includes("cell-code") then return end
+  if key(block.text) == "" then return {} end
+  local directive, _, lines = directives[key(block.text)], block.text:gsub("\n", "")
+  if only_imports(block.text) then
+    if directive then return {} end
+    block.attributes["code-fold"], block.attributes["code-summary"] = "true", "Imports"
+  elseif directive or (lines >= LONG and not block.attributes["code-fold"]) then
+    block.attributes["code-fold"] = block.attributes["code-fold"] or (directive == "exports" and "show" or "true")
+    block.attributes["code-summary"] = summary(block.text)
+  end
+  return block
+end
+
+-- The quotation under a page's title is its subtitle.
+function Pandoc(document)
+  for position, block in ipairs(document.blocks) do
+    if block.t == "BlockQuote" then
+      document.meta.subtitle = pandoc.utils.blocks_to_inlines(document.blocks:remove(position).content)
+    end
+    if block.t ~= "RawBlock" then return document end
+  end
+end
