@@ -222,6 +222,7 @@ def sweep(tally: Tally, receivers: Mapping[str, Receiver | Rival], coded: CodedL
     if not isinstance(receivers, Mapping) or not receivers:
         raise ValueError(f"receivers must be a dictionary from names to receivers; got {receivers!r:.60}")
     points = [real("ebno_db", point) for point in np.ravel(ebno_db).tolist()]
+    integer("the number of points in ebno_db", len(points))
     errors, max_blocks, batch = integer("errors", errors), integer("max_blocks", max_blocks, 2), integer("batch", batch, 2)
     for first in range(0, max_blocks, batch):
         for point in points:
