@@ -8,7 +8,7 @@ __all__ = ['MAX_LENGTH', 'BASELINES', 'CLASSICAL', 'Exact', 'MeanOnly', 'Linear'
 # %% ../nbs/05_baselines.ipynb #bbcbd4db
 import math
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any
 
 import torch
@@ -18,8 +18,8 @@ from .channels import Gaussians, quadrature
 from .checks import choice, integer
 from .classical import LMMSE, LeastSquares, Tracker
 from .links import Link
-from .posterior import Belief, inverse, log_determinant, outer, power, product
-from .predictors import Predictor, State
+from .posterior import Belief, bayes_rule, inverse, log_determinant, outer, power, product
+from .predictors import Predictor, State, shifted
 from .receivers import Receiver
 from .signals import noise_variance
 
@@ -130,8 +130,8 @@ class Exact(Predictor):
                              f"{length}. Ask for a window, as in baseline('cu-post', link, window=64).")
 
     def cost(self, length: int, symbols: int) -> int:
-        each = 4 * symbols + 8 * self.link.channel.antennas * self.streams
-        return sum(len(g.weight) * (each + (4 * length if g.kernel.ndim > 1 else 0)) for g, _ in self.groups(length))
+        each = 2 * symbols + 2 * self.link.channel.antennas * self.streams
+        return sum(len(g.weight) * (each + (2 * length if g.kernel.ndim > 1 else 0)) for g, _ in self.groups(length))
 
     def mirrored(self) -> Predictor:
         return type(self)(self.link, self.window, not self.mirror)
@@ -139,20 +139,29 @@ class Exact(Predictor):
     def start(self, length: int) -> State:
         return {"length": length}
 
-    def advance(self, state: State, y: Tensor, x: Tensor) -> tuple[State, Belief]:
+    def _parts(self, state: State, y: Tensor, x: Tensor) -> tuple[State, list[Belief]]:
+        "Each group's belief, with weights that are not yet normalised."
         state, parts = dict(state), []
         for i, (prior, noise) in enumerate(self.groups(state["length"])):
             state[str(i)], part = _condition(prior, noise, state.get(str(i), {}), y.cdouble(), x.cdouble())
-            parts.append([part.log_weight + prior.weight.log().to(y.device), part.mean, part.covariance, part.noise_var])
-        evidence, *rest = (same[0] if len(same) == 1 else torch.cat([t.expand(*y.shape[:2], *t.shape[2:]) for t in same], 2)
-                           for same in zip(*parts, strict=True))
+            parts.append(replace(part, log_weight=part.log_weight + prior.weight.log().to(y.device)))
+        return state, parts
+
+    def advance(self, state: State, y: Tensor, x: Tensor) -> tuple[State, Belief]:
+        state, parts = self._parts(state, y, x)
+        evidence, *rest = (torch.cat([getattr(p, name).expand(*y.shape[:2], *getattr(p, name).shape[2:]) for p in parts], 2)
+                           for name in ("log_weight", "mean", "covariance", "noise_var"))
         return state, Belief(evidence.log_softmax(-1), rest[0], rest[1], rest[2])
+
+    def posterior(self, y: Tensor, x: Tensor, points: Tensor, log_prior: Tensor) -> Tensor:
+        parts = self._parts(self.start(y.shape[1]), shifted(y), shifted(x))[1]  # Joining them would copy shared means.
+        return bayes_rule(reduce(torch.logaddexp, (p.log_likelihood(y.cdouble(), points.cdouble()) for p in parts)), log_prior)
 
 # %% ../nbs/05_baselines.ipynb #ce9a014a
 class MeanOnly(Exact):
     "The posterior mean of the channel, taken as the truth."
 
-    two_sided, beam = False, 1
+    two_sided, beam, posterior = False, 1, Predictor.posterior
 
     def advance(self, state: State, y: Tensor, x: Tensor) -> tuple[State, Belief]:
         state, belief = super().advance(state, y, x)
@@ -162,7 +171,7 @@ class MeanOnly(Exact):
 class Linear(Exact):
     "The linear MMSE estimate of the channel, taken as the truth."
 
-    two_sided, beam = False, 1
+    two_sided, beam, posterior = False, 1, Predictor.posterior
 
     def advance(self, state: State, y: Tensor, x: Tensor) -> tuple[State, Belief]:
         groups, y, x = self.groups(state["length"]), y.cdouble(), x.cdouble()

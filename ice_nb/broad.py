@@ -75,16 +75,17 @@ def broad_channel(antennas: int) -> Channel:
         return Clarke(antennas, speed_range=(low, high), carrier_hz=3e8, symbol_seconds=1)
 
     still = Mixture([Rayleigh(antennas), Rician(antennas), LineOfSight(antennas, 0.5)], [4, 1, 1])
-    slow = Mixture([doppler(0, 0.01), doppler(0, 0.06)])
+    slow, fast = Mixture([doppler(0, 0.01), doppler(0, 0.06)]), doppler(0.02, 0.33)
     drifting = FrequencyOffset(Mixture([still, slow]), (-0.02, 0.02))
     parts = {
-        "constant": (still, 10), "slow Doppler": (slow, 14), "fast Doppler": (doppler(0.02, 0.35), 36),
-        "Gauss-Markov": (Mixture([GaussMarkov(antennas, a) for a in (0.8, 0.95, 0.99, 0.999)]), 3),
-        "frequency offset": (Mixture([drifting, FrequencyOffset(Mixture([still, slow]), (-0.5, 0.5))], [2, 1]), 9),
-        "phase noise": (Mixture([PhaseNoise(drifting, (0, 3)), PhaseNoise(drifting, (0, 15))]), 8),
-        "subcarriers": (Subcarriers(antennas), 20),
+        "constant": (still, 7), "slow Doppler": (slow, 9), "fast Doppler": (fast, 15),
+        "Gauss-Markov": (Mixture([GaussMarkov(antennas, a) for a in (0.8, 0.95, 0.99, 0.999)]), 2),
+        "frequency offset": (Mixture([drifting, FrequencyOffset(Mixture([still, slow]), (-0.5, 0.5))], [2, 1]), 5),
+        "phase noise": (Mixture([PhaseNoise(drifting, (0, 3)), PhaseNoise(drifting, (0, 15))]), 5),
+        "subcarriers": (Subcarriers(antennas), 17),
     }
-    return Mishaps(Mixture({name: part for name, (part, _) in parts.items()}, [share for _, share in parts.values()]))
+    return Mixture({name: Mishaps(part) for name, (part, _) in parts.items()} | {"fast Doppler, no mishaps": fast},
+                   [share for _, share in parts.values()] + [40])
 
 
 ENERGIES = (0.005, 4.0)

@@ -128,7 +128,7 @@ class Rician(Channel):
 
     def prior(self, length: int, noise_var: float) -> list[Gaussians]:
         slope = sum((2 * math.pi * self.spacing * j) ** 2 for j in range(self.antennas))
-        wanted = 16 + math.ceil(math.pi / 0.6 * math.sqrt(2 * slope / (self.scattered + noise_var / length)))
+        wanted = 8 + math.ceil(math.pi / 0.8 * math.sqrt(2 * slope / (self.scattered + noise_var / length)))
         nodes = min(wanted, 4096) if slope else 1
         cell = slope / self.antennas * (math.pi / nodes) ** 2 / 12 if wanted > nodes else 0
         ones = torch.ones(nodes).double()

@@ -96,6 +96,9 @@ def optional(module: str, extra: str) -> ModuleType:
         command = f'pip install ".[{extra}]"'
         raise ModuleNotFoundError(f"{error.name} is not installed. In your clone of ice_nb, run: {command}") from error
 
+# %% ../nbs/support/checks.ipynb #9da64160
+torch.empty(2**25 - 2**16, dtype=torch.uint8);
+
 # %% ../nbs/support/checks.ipynb #fc4e857c
 def declared(namespace: dict[str, Any]) -> set[str]:
     "The names that a notebook has defined so far, less IPython's record of inputs and outputs."

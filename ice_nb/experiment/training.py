@@ -33,7 +33,7 @@ from ..training.runs import default_run_dir, fingerprint
 _FAST = {"batch_size": 512, "learning_rate": 2e-3, "weight_decay": 0.05, "bfloat16": True}
 PRESETS: dict[str, dict[str, Any]] = {
     "predictive": {"architecture": "predictive", "steps": 7000, "batch_size": 256, "learning_rate": 1.5e-2},
-    "scale-free": {"architecture": "scale-free", "steps": 4000, "learning_rate": 6e-3, "weight_decay": 0.05},
+    "scale-free": {"architecture": "scale-free", "steps": 5000, "learning_rate": 1e-2, "weight_decay": 0.05},
     "gpt2": {"architecture": "gpt2", "width": 64, "layers": 6, "heads": 4, "steps": 8000, **_FAST, "learning_rate": 5e-3},
     "gpt2-tuned": {"architecture": "gpt2", "steps": 8000, "compile": True, **_FAST},
     "gpt2-paper": {"architecture": "gpt2", "steps": 500_000, "batch_size": 64, "optimizer": "adamw", "learning_rate": 1e-4,
@@ -124,8 +124,8 @@ def run(config: dict[str, Any], recipe: Recipe, source: Source, name: str, run_d
     notes = fit(network, source, type(network).loss, recipe, folder, config, **options).attrs
     return assemble(network.cpu(), config | {"recipe": vars(recipe)}, notes, folder)
 
-# %% ../../nbs/experiment/training.ipynb #f9dc2f06
-FINE_TUNING = {"steps": 1000, "learning_rate": 3e-3}
+# %% ../../nbs/experiment/training.ipynb #10b580ef
+FINE_TUNING = {"steps": 1200, "learning_rate": 5e-3}
 
 
 def train(

@@ -60,15 +60,14 @@ class Block(nn.Module):
         self.norm2, self.up = nn.LayerNorm(width), Linear(width, expansion * width)
         self.down = Linear(expansion * width, width, gain)
 
-    def forward(self, x: Tensor, past: Tensor | None, mask: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, past: State, mask: Tensor) -> tuple[Tensor, State]:
         qkv = self.qkv(self.norm1(x)).unflatten(-1, (3, self.heads, -1))  # (batch, tokens, 3, heads, size)
         q, k, v = qkv.permute(2, 0, 3, 1, 4).contiguous()
-        cache = qkv[:, :, 1:].permute(0, 2, 3, 1, 4)
-        if past is not None:
-            k, v = (cache := torch.cat([past, cache], 3)).unbind(1)
+        if past:
+            k, v = torch.cat([past["keys"], k], 2), torch.cat([past["values"], v], 2)
         scores = torch.add(mask, q @ k.mT, alpha=q.shape[-1] ** -0.5)
         x = x + self.mix((softmax(scores) @ v).transpose(1, 2).flatten(2))
-        return x + self.down(F.gelu(self.up(self.norm2(x)))), cache
+        return x + self.down(F.gelu(self.up(self.norm2(x)))), {"keys": k, "values": v}
 
 
 class Blocks(nn.ModuleList):
@@ -82,8 +81,8 @@ class Blocks(nn.ModuleList):
 
     def forward(self, x: Tensor, past: State) -> tuple[Tensor, State]:
         "Outputs for the new tokens `(batch, tokens, width)`, and the keys and values of all tokens so far."
-        old, new, present = past["0"].shape[3] if past else 0, x.shape[1], {}
+        old, new, present = past["0"]["keys"].shape[2] if past else 0, x.shape[1], {}
         mask = torch.full((new, old + new), -1e9, device=x.device).triu(old + 1)
         for i, block in enumerate(self):
-            x, present[str(i)] = block(x, past.get(str(i)), mask)
+            x, present[str(i)] = block(x, past.get(str(i), {}), mask)
         return x, present

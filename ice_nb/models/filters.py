@@ -65,6 +65,8 @@ class FilterHead(nn.Module):
 class FilterTransformer(nn.Module, Predictor):
     "A causal transformer that sets the weights of a `FilterHead`."
 
+    decision_weight = 0.5  # Of the quarter-turn cross-entropy, beside the likelihood
+
     def __init__(self, features: int, views: int, window: int, width: int, layers: int, heads: int,
                  components: int, taps: int) -> None:
         super().__init__()
@@ -82,4 +84,6 @@ class FilterTransformer(nn.Module, Predictor):
 
     def loss(self, y: Tensor, x: Tensor, symbols: Tensor | None = None) -> Tensor:
         "Nats for each sample. A scale-free model has nothing to say about the first one."
-        return -self.beliefs(y, x).log_likelihood(y, x[:, :, None])[:, int(self.scale_free):].mean() / y.shape[-1]
+        turns = torch.stack([x, 1j * x, -x, -1j * x], 2)
+        like = self.beliefs(y, x).log_likelihood(y, turns).movedim(-1, 0)[:, :, int(self.scale_free):]
+        return (self.decision_weight * (like.logsumexp(0) - like[0]) - like[0] / y.shape[-1]).mean()
