@@ -108,7 +108,8 @@ class TDL(Standard):
             raise NotImplementedError(f"TDL-{self.profile} has no exact baseline: its line of sight is not Gaussian")
         if self.along == "subcarriers":
             return [Gaussians.centered(self, self.frequency_covariance(length)[None])]
-        return Clarke(self.antennas, None, self.speed, self.carrier_hz, self.symbol_seconds, self.streams).prior(length, noise_var)
+        in_time = Clarke(self.antennas, None, self.speed, self.carrier_hz, self.symbol_seconds, self.streams)
+        return in_time.prior(length, noise_var)
 
 
 class CDL(Standard):

@@ -79,7 +79,8 @@ def test_grid_matches_sionnas_frequency_response(phy, family):
     channel, numbers = family("C", 300, antennas=3, streams=2), torch.tensor([0, 8, 40])
     with borrowed("cpu", int(torch.randint(2**62, (), generator=generator(0)))):
         theirs = phy.channel.cir_to_ofdm_channel(30e3 * numbers, *channel.model(phy)(4, 5, 28e3))
-    torch.testing.assert_close(channel.grid(4, 5, numbers, generator(0)), theirs[:, 0, :, 0].permute(0, 4, 3, 1, 2), atol=1e-4, rtol=0)
+    ours = channel.grid(4, 5, numbers, generator(0))
+    torch.testing.assert_close(ours, theirs[:, 0, :, 0].permute(0, 4, 3, 1, 2), atol=1e-4, rtol=0)
 
 
 def test_time_covariance_matches_sionnas(phy):
@@ -120,7 +121,8 @@ def test_a_sweep_stops_at_its_target_and_resumes():
     table = whole.table()
     assert table.equals(resumed.table()) and table.blocks[[0, 2]].tolist() == [10, 25]
     for row in table.itertuples():
-        np.testing.assert_allclose([row.bler_low, row.bler_high], binomtest(row.block_errors, row.blocks).proportion_ci(), atol=1e-9)
+        exact = binomtest(row.block_errors, row.blocks).proportion_ci()
+        np.testing.assert_allclose([row.bler_low, row.bler_high], exact, atol=1e-9)
 
 
 def test_required_finds_a_known_crossing_and_pairs_the_margin():

@@ -70,7 +70,8 @@ class CodedLink:
     ) -> None:
         link = Link(channel, constellation, length=length)
         self.channel, self.constellation, self.length = channel, link.constellation, link.length
-        self.pilot_positions = sorted(integer("pilot_positions", n, 0, self.length - 1) for n in np.ravel(pilot_positions).tolist())
+        given = np.ravel(pilot_positions).tolist()
+        self.pilot_positions = sorted(integer("pilot_positions", n, 0, self.length - 1) for n in given)
         self.data = sorted(set(range(self.length)) - set(self.pilot_positions))
         if not 0 < len(self.pilot_positions) == self.length - len(self.data) < self.length:
             raise ValueError(f"pilot_positions must be 1 to {self.length - 1} different positions; got {self.pilot_positions}")
