@@ -47,7 +47,7 @@ def test_training_on_the_gpu_learns_and_loads_on_the_cpu(link, model, tmp_path):
 @pytest.mark.parametrize("link", LINKS, ids=repr)
 def test_baselines_detect_on_the_gpu(link, name):
     frames, receiver = link.sample(50, seed=0, device="cuda"), ice.baseline(name, link)
-    at, y, x = [1, 2, 9], frames.y.cdouble(), frames.x.cdouble()
+    at, y, x = [1, 2, 3, 4, 8, 9, 12], frames.y.cdouble(), frames.x.cdouble()
     on_gpu = receiver.detect(y, x[:, at], link.constellation, at)
     on_cpu = receiver.detect(y.cpu(), x[:, at].cpu(), link.constellation, at)
     assert on_gpu.llr.is_cuda and (on_gpu.log_posterior.exp().cpu() - on_cpu.log_posterior.exp()).abs().mean() < 1e-3
