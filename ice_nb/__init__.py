@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ice_nb.converters import Quantized as Quantized
     from ice_nb.experiment.coded import CodedLink as CodedLink
     from ice_nb.experiment.coded import error_rates as error_rates
+    from ice_nb.experiment.deploy import export_onnx as export_onnx
     from ice_nb.experiment.evaluation import evaluate as evaluate
     from ice_nb.experiment.store import load as load
     from ice_nb.experiment.training import train as train
@@ -41,6 +42,7 @@ _PUBLIC = {
     "channels": "Channel Clarke Gaussians GaussMarkov LineOfSight Mixture Rayleigh Rician",
     "converters": "Quantized",
     "experiment.coded": "CodedLink error_rates",
+    "experiment.deploy": "export_onnx",
     "experiment.evaluation": "evaluate",
     "experiment.store": "load",
     "experiment.training": "train",

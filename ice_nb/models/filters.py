@@ -17,7 +17,7 @@ from ..predictors import Predictor, State
 def recent_tokens(state: State, y: Tensor, x: Tensor, taps: int) -> Tensor:
     "The last `taps` tokens at each pair, oldest first: complex `(batch, pairs, taps, antennas + streams, streams)`."
     new = outer(torch.cat([y, x], -1), x)
-    old = state["tokens"] if state else new.new_zeros(len(new), taps - 1, *new.shape[2:])
+    old = state["tokens"] if state else new.new_zeros(new.shape[0], taps - 1, *new.shape[2:])
     return torch.cat([old, new], 1).unfold(1, taps, 1).movedim(-1, 2).contiguous()
 
 
