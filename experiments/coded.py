@@ -23,8 +23,8 @@ from ice_nb.training.results import write_result
 from ice_nb.training.runs import load_tensors, save_tensors
 
 PILOTS = {"four": [2, 11, 16, 25], "one": [2]}
-EBNO_DB = {"four": [7, 8, 6, 9, 5, 11, 3, 1], "one": [10, 12, 8, 14, 6, 18, 4, 1]}  # The ones that matter most come first.
-DESIGN_DB = {"four": 7, "one": 11}  # The Eb/N0 at which the transformer is trained and the tracker tuned
+EBNO_DB = {"four": [7, 8, 6, 9, 10, 5, 12, 3], "one": [8, 9, 10, 12, 14, 6, 4, 17]}  # The ones that matter most come first.
+DESIGN_DB = {"four": 7, "one": 9}  # The Eb/N0 at which the transformer is trained and the tracker tuned
 FRAMES, STEP, OURS = 12, 8, "Predictive transformer"
 CHANNEL = ice.TDL("A", 100, speed=(0, 35), antennas=2)
 # The same channel, with the speed as a context, so that one rival can be told it to within 0.5 m/s.

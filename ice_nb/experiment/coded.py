@@ -154,10 +154,10 @@ def sionna_receiver(
         with borrowed(device) as phy:
             pattern = phy.ofdm.PilotPattern(mask, c.pilots.repeat_interleave(c.frames)[None, None])
             grid = phy.ofdm.ResourceGrid(c.length, c.frames, 1.0, pilot_pattern=pattern)  # The spacing plays no part.
-            across = torch.eye(c.frames) if frequency_covariance is None else frequency_covariance
+            across = (torch.eye(c.frames) if frequency_covariance is None else frequency_covariance).to(torch.complex64)
             estimator = (phy.ofdm.LSChannelEstimator(grid, "lin") if time_covariance is None
-                         else phy.ofdm.LMMSEChannelEstimator(grid, time_covariance.cfloat(), across.cfloat(), order=order))
-            points = phy.mapping.Constellation("custom", c.constellation.bits, points=c.constellation.points.cfloat().to(device))
+                         else phy.ofdm.LMMSEChannelEstimator(grid, time_covariance.to(across), across, order=order))
+            points = phy.mapping.Constellation("custom", c.constellation.bits, points=c.constellation.points.to(device, across.dtype))
             equalizer = phy.ofdm.LMMSEEqualizer(grid, phy.mimo.StreamManagement(np.ones((1, 1), int), 1))
             return estimator, equalizer, phy.mapping.Demapper("app", constellation=points)
 
