@@ -6,6 +6,7 @@ project:
 
 bibliography: references.bib
 link-citations: true
+crossref: {fig-title: Plot, fig-prefix: Plot}  # "Figure 3" is always a paper's.
 filters: [site/cells.lua]
 
 format:
@@ -28,7 +29,7 @@ website:
   sidebar:
     style: docked
     search: true
-    collapse-level: 2
+    collapse-level: 1
     contents:
       - {text: Overview, href: index.ipynb}
       - section: The wireless paper
@@ -41,18 +42,25 @@ website:
           - 04_loss_convexity.ipynb
           - 05_baselines.ipynb
           - 06_train.ipynb
-          - auto: 07_results.ipynb
-          - auto: 08_ablations.ipynb
+          - 07_results.ipynb
+          - explore.ipynb
+          - 08_ablations.ipynb
+          - 08b_learned.ipynb
       - section: The regression paper
         contents:
+          - 09_correlated_icl.ipynb
           - correlated/prompts.ipynb
           - correlated/risk.ipynb
-          - correlated/asymptotics.ipynb
           - correlated/reduced.ipynb
-          - auto: 09_correlated_icl.ipynb
+          - correlated/asymptotics.ipynb
+          - correlated/strong.ipynb
+          - correlated/worth.ipynb
+          - correlated/attention.ipynb
+          - correlated/ensembles.ipynb
+          - correlated/train.ipynb
+          - correlated/trained.ipynb
           - correlated/probes.ipynb
           - correlated/mechanism.ipynb
-          - correlated/worth.ipynb
           - correlated/fading.ipynb
       - section: Receivers for real links
         contents:
@@ -79,8 +87,8 @@ website:
             contents: [training/loop.ipynb, training/optimizers.ipynb, training/runs.ipynb, training/results.ipynb]
           - section: Experiments
             contents: [experiment/training.ipynb, experiment/evaluation.ipynb, experiment/coded.ipynb,
-                       experiment/store.ipynb, experiment/report.ipynb, experiment/cli.ipynb]
-          - section: Attention for regression
-            contents: [correlated/attention.ipynb, correlated/ensembles.ipynb, correlated/train.ipynb]
+                       experiment/store.ipynb, experiment/report.ipynb, experiment/deploy.ipynb, experiment/cli.ipynb]
           - section: Support
             contents: [support/checks.ipynb, support/files.ipynb, support/style.ipynb]
+      - section: Reference
+        contents: [reference/notation.ipynb, reference/papers.ipynb, reference/api.ipynb]

@@ -108,9 +108,9 @@ def use_explorer(page: Page, _: str) -> None:
     "With no server, each control of the interactive figure must change what is drawn."
     page.goto((DOCS / "explore.html").as_uri())
     for control in ("link", "context", "measure"):
-        before = page.locator("#explorer svg").inner_html()
+        before = page.locator("#explorer > svg").inner_html()
         page.select_option(f"#explorer select[name={control}]", index=1)
-        if (after := page.locator("#explorer svg").inner_html()) == before or "NaN" in after:
+        if (after := page.locator("#explorer > svg").inner_html()) == before or "NaN" in after:
             raise Error(f"choosing another {control} drew nothing new")
 
 
@@ -123,7 +123,7 @@ def visit(page: Page, base: str, names: list[str], screenshots: Path | None) -> 
 
     page.set_default_timeout(30_000)
     page.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
-    page.on("request", lambda r: r.url.startswith((base, "data:", "file:")) or note(f"request outside the site: {r.url}"))
+    page.on("request", lambda r: r.url.startswith((base, "data:", "file:")) or note(f"outside request: {r.url}"))
     page.on("response", lambda r: r.status < 400 or note(f"status {r.status}: {r.url}"))
     page.on("pageerror", lambda error: note(f"script error: {error.message}"))
     for name in names:
@@ -131,7 +131,8 @@ def visit(page: Page, base: str, names: list[str], screenshots: Path | None) -> 
         page.goto(base + name)
         page.evaluate("document.fonts.ready")
         pages[name] = content = page.evaluate(CONTENT)
-        for text in page_faults(page, content, screenshots and screenshots / name.replace("/", "-").removesuffix(".html")):
+        picture = screenshots and screenshots / name.replace("/", "-").removesuffix(".html")
+        for text in page_faults(page, content, picture):
             note(text)
         if base + name not in content["sidebar"]:
             note("not in the sidebar: add it to _quarto.yml")

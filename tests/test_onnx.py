@@ -16,7 +16,7 @@ def briefly_trained(link, folder):
 CASES = {
     "shipped": (lambda *_: ice.load("time-invariant-16qam"), ice.scenario("time-invariant", "16qam", length=8)),
     "universal, in windows": (lambda *_: ice.load("universal"), ice.Link(ice.Rayleigh(2), "16qam", 15, length=70)),
-    "two streams, 2-bit converters": (briefly_trained, ice.Link(ice.Quantized(ice.Rayleigh(3, streams=2)), "qpsk", 20, 6)),
+    "two streams, quantized": (briefly_trained, ice.Link(ice.Quantized(ice.Rayleigh(3, streams=2)), "qpsk", 20, 6)),
 }
 
 
@@ -24,7 +24,8 @@ CASES = {
 def test_onnx_runtime_agrees_with_pytorch(case, tmp_path):
     make, link = CASES[case]
     receiver, state = make(link, tmp_path), torch.get_rng_state()
-    path = ice.export_onnx(receiver, tmp_path / "été 1" / "model.onnx", link.constellation, link.length, link.channel.antennas)
+    path = ice.export_onnx(receiver, tmp_path / "été 1" / "model.onnx", link.constellation, link.length,
+                           link.channel.antennas)
     assert list(path.parent.iterdir()) == [path] and torch.equal(state, torch.get_rng_state())
     assert b"site-packages" not in path.read_bytes()
     session = onnxruntime.InferenceSession(path)
@@ -49,7 +50,8 @@ class Complex(torch.nn.Module):
 
 def test_pairs_follow_complex_arithmetic_and_refuse_what_has_no_rule():
     def mixed(a, b):
-        return torch.cat([(a / b - 2j * a.conj() + 3) * b.real, b.imag, torch.sub(a.real, b / 2, alpha=3), a.real / b]).mT
+        parts = (a / b - 2j * a.conj() + 3) * b.real, b.imag, torch.sub(a.real, b / 2, alpha=3), a.real / b
+        return torch.cat(parts).mT
 
     inputs = tuple(torch.randn(3, 4, 2, generator=generator(seed)) for seed in (0, 1))
     torch.testing.assert_close(_Replay(Complex(mixed), inputs, None)(*inputs), Complex(mixed)(*inputs))

@@ -13,7 +13,8 @@ SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "scripts" / "sweep.py"))
 def test_a_sweep_goes_on_after_a_failure_and_repeats_only_that_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     cells = [new_code_cell("a = run_dir = None", metadata={"tags": ["parameters"]}),
-             new_code_cell("import os\nwith open('log', 'a') as log: print(a, file=log)\nassert a or os.path.exists('mended')")]
+             new_code_cell("import os\nwith open('log', 'a') as log: print(a, file=log)\n"
+                           "assert a or os.path.exists('mended')")]
     kernel = {"name": "python3", "language": "python", "display_name": "python3"}
     nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), "job.ipynb")
     (app := typer.Typer()).command()(SCRIPT["main"])

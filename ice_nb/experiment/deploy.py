@@ -126,7 +126,8 @@ class _LogPosterior(nn.Module):
     def __init__(self, model: Any, points: Tensor, log_prior: Tensor) -> None:
         super().__init__()
         self.model = deepcopy(model).to("cpu", torch.float32)
-        self.points, self.log_prior = (nn.Buffer(t.to("cpu", torch.float32)) for t in (torch.view_as_real(points), log_prior))
+        self.points = nn.Buffer(torch.view_as_real(points).to("cpu", torch.float32))
+        self.log_prior = nn.Buffer(log_prior.to("cpu", torch.float32))
 
     def forward(self, y: Tensor, x: Tensor) -> Tensor:
         points, x = torch.view_as_complex(self.points), x if self.model.streams > 1 else x[:, :, None]
@@ -144,7 +145,8 @@ def export_onnx(
     "Write `receiver.log_posterior` as an ONNX model, with real inputs `y` and `x` that end in an axis of 2."
     model: Any = getattr(receiver, "model", None)
     if not (isinstance(model, Predictor) and isinstance(model, nn.Module)):
-        raise ValueError(f"receiver must be a trained predictive transformer, such as load('universal'); got {receiver!r:.60}")
+        raise ValueError(f"receiver must be a trained predictive transformer, such as load('universal'); "
+                         f"got {receiver!r:.60}")
     length = integer("length", length, 1, MAX_FRAME)
     antennas = integer(f"antennas, for {receiver.name},", model.antennas if antennas is None else antennas,
                        model.antennas or 1, model.antennas or MAX_ANTENNAS)

@@ -1,7 +1,7 @@
 -- How code cells appear on the site. `#| exports` cells are open; `#| export` cells, imports and other long cells are
 -- folded. nbdev strips these directives on the way to _proc/, so we read them from the notebook in nbs/.
 
-local LONG = 28 -- Lines
+local LONG, WALL = 28, 45 -- Lines from which a plain cell is folded, and an `exports` cell
 
 local function key(code) return (code:gsub("#|[^\n]*", ""):gsub("%s", "")) end
 
@@ -29,11 +29,13 @@ function CodeBlock(block)
   if not block.classes:includes("cell-code") then return end
   if key(block.text) == "" then return {} end
   local directive, _, lines = directives[key(block.text)], block.text:gsub("\n", "")
+  block.text = block.text:gsub("  # noqa[^\n]*", ""):gsub("  # type: ignore[^\n]*", "")
   if only_imports(block.text) then
     if directive then return {} end
     block.attributes["code-fold"], block.attributes["code-summary"] = "true", "Imports"
   elseif directive or (lines >= LONG and not block.attributes["code-fold"]) then
-    block.attributes["code-fold"] = block.attributes["code-fold"] or (directive == "exports" and "show" or "true")
+    local open = directive == "exports" and lines < WALL
+    block.attributes["code-fold"] = block.attributes["code-fold"] or (open and "show" or "true")
     block.attributes["code-summary"] = summary(block.text)
   end
   return block
