@@ -35,6 +35,7 @@ package: $(ENV)  ## Install the built package in clean environments, and use it 
 	$(BIN)/python scripts/check_package.py
 
 benchmark: $(ENV)
+	$(BIN)/pip install --quiet transformers
 	$(BIN)/python benchmarks/run.py
 
 lab: $(ENV)

@@ -16,7 +16,7 @@ from ice_nb.training.optimizers import Recipe
 ARGUMENTS = {"window": 31, "width": 64, "layers": 3, "heads": 2, "components": 8, "taps": 16}
 
 
-def train(steps: int = 12_000, batch_size: int = 512, learning_rate: float = 6e-3, device: str = "auto",
+def train(steps: int = 9000, batch_size: int = 128, learning_rate: float = 6e-3, device: str = "auto",
           run_dir: Path = Path("runs/universal")) -> Receiver:
     config = {"name": "Universal", "architecture": "scale-free", "arguments": ARGUMENTS, "link": {"name": "broad prior"}}
     recipe = Recipe(steps, batch_size, learning_rate=learning_rate, weight_decay=0.02)

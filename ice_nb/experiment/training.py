@@ -32,7 +32,7 @@ from ..training.runs import default_run_dir, fingerprint
 # %% ../../nbs/experiment/training.ipynb #dab91514
 _FAST = {"batch_size": 512, "learning_rate": 2e-3, "weight_decay": 0.05, "bfloat16": True}
 PRESETS: dict[str, dict[str, Any]] = {
-    "predictive": {"architecture": "predictive", "steps": 7000, "batch_size": 256, "learning_rate": 1.5e-2},
+    "predictive": {"architecture": "predictive", "steps": 6400, "batch_size": 256, "learning_rate": 1.5e-2},
     "scale-free": {"architecture": "scale-free", "steps": 5000, "learning_rate": 1e-2, "weight_decay": 0.05},
     "gpt2": {"architecture": "gpt2", "width": 64, "layers": 6, "heads": 4, "steps": 8000, **_FAST, "learning_rate": 5e-3},
     "gpt2-tuned": {"architecture": "gpt2", "steps": 8000, "compile": True, **_FAST},
@@ -124,8 +124,8 @@ def run(config: dict[str, Any], recipe: Recipe, source: Source, name: str, run_d
     notes = fit(network, source, type(network).loss, recipe, folder, config, **options).attrs
     return assemble(network.cpu(), config | {"recipe": vars(recipe)}, notes, folder)
 
-# %% ../../nbs/experiment/training.ipynb #10b580ef
-FINE_TUNING = {"steps": 1200, "learning_rate": 5e-3}
+# %% ../../nbs/experiment/training.ipynb #594c4cc2
+FINE_TUNING = {"steps": 1500, "learning_rate": 5e-3}
 
 
 def train(

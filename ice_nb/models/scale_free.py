@@ -52,7 +52,7 @@ def invariant_features(views: Tensor, energy: Tensor) -> list[Tensor]:
 class ScaleFreeTransformer(FilterTransformer):
     "Predicts the next channel of one stream, whatever its scale, phase, noise and number of antennas."
 
-    scale_free = True
+    scale_free, decision_weight = True, 2.0  # Its likelihood is dominated by frames at high SNR.
 
     def __init__(self, window: int, width: int = 48, layers: int = 2, heads: int = 2, components: int = 6,
                  taps: int = 16) -> None:
