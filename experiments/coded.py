@@ -1,12 +1,14 @@
 """The coded benchmark: 16-QAM and the rate-1/2 5G LDPC code on TDL-A, with four pilots in each frame or only the first.
 
-    python experiments/coded.py four --seconds 200    # on a GPU; a CPU core takes about half a second for each block
+    python experiments/coded.py four --seconds 200    # on a GPU; a CPU core takes about half a second for a block
     python experiments/coded.py one --seconds 200
 
 Training and counts resume from runs/. The rates go to results/coded_PILOTS.csv after every batch, and the Eb/N0 that each
 receiver needs for a block error rate of 10% to results/coded_PILOTS_required.csv after every eighth and the last.
 """
 
+import shlex
+import sys
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +16,7 @@ from pathlib import Path
 import pandas as pd
 import torch
 import typer
-from paper import COMMAND, provenance
+from paper import provenance
 
 import ice_nb as ice
 from ice_nb.checks import choice, generator, pick_device
@@ -57,14 +59,22 @@ def best_forgetting(blocks: Blocks) -> float:
 
 
 def main(pilots: str, seconds: float = 1e9, errors: int = 1500, max_blocks: int = 20_000, batch: int = 1000, steps: int = 6000,
-         points: str = "", universal: str = "universal", device: str = "auto", out: Path = Path(".")) -> None:
-    "Stop after `--seconds` in all. `--points 4,5` replaces the Eb/N0 values, and `--universal ''` leaves that model out."
+         points: str = "", universal: str = "universal", trained: str = "", rivals_only: bool = False, device: str = "auto",
+         out: Path = Path(".")) -> None:
+    """Stop after `--seconds` in all. Calls with the same `--steps` and `--batch` add to the same counts.
+
+    `--points 4,5` replaces the Eb/N0 values, `--trained FOLDER` reuses a transformer, `--universal ''` leaves that model
+    out, and `--rivals-only` leaves out both transformers, which take most of the time.
+    """
     start, where = time.monotonic(), pick_device(device)
     positions, design = PILOTS[choice("pilots", pilots, PILOTS)], DESIGN_DB[pilots]
     coded, plain = (ice.CodedLink(c, "16qam", 28, positions, FRAMES, STEP) for c in (BY_SPEED, CHANNEL))
     folder = out / "runs" / f"coded-{pilots}-{steps}"
-    model = ice.train(plain.link(design), folder, steps=steps, device=where, progress=False).to(where)
-    forgetting = best_forgetting(plain.sample(min(batch, 500), design, seed=generator(1, device=where)))
+    model = ice.load(trained) if trained else ice.train(plain.link(design), folder, steps=steps, device=where, progress=False)
+    saved = folder / f"errors-{where.type}-{batch}.safetensors"
+    counts, notes = load_tensors(saved) if saved.exists() else ({}, {})
+    commands = list(dict.fromkeys([*notes.get("commands", []), shlex.join(["python", *sys.argv])]))
+    forgetting = notes.get("forgetting") or best_forgetting(plain.sample(200, design, seed=generator(1, device=where)))
     (prior,) = CHANNEL.prior(28, 1.0)
     in_time = torch.tensordot(prior.weight, prior.kernel, 1)
     receivers: dict[str, ice.Receiver | Rival] = {
@@ -75,25 +85,27 @@ def main(pilots: str, seconds: float = 1e9, errors: int = 1500, max_blocks: int 
         "LMMSE, true covariance": true_covariance,
         "LMMSE, across subcarriers": sionna_receiver(in_time, CHANNEL.frequency_covariance(FRAMES, STEP)),
         "Tracker": told("tracker", forgetting=forgetting),
-        OURS: rescaled(model),
-    } | ({"Universal": ice.load(universal, where)} if universal else {})
+    }
+    if not rivals_only:
+        receivers |= {OURS: rescaled(model.to(where))} | ({"Universal": ice.load(universal, where)} if universal else {})
 
-    tally, saved = Tally(coded.k, {name: {} for name in receivers}), folder / f"errors-{where.type}-{batch}.safetensors"
-    for key, wrong in (load_tensors(saved)[0] if saved.exists() else {}).items():
+    tally = Tally(coded.k, {name: {} for name in receivers})
+    for key, wrong in counts.items():
         name, point = key.split("@")
-        tally.wrong.get(name, {})[float(point)] = wrong
+        tally.wrong.setdefault(name, {})[float(point)] = wrong
     ebno_db = [float(point) for point in points.split(",")] if points else EBNO_DB[pilots]
 
     def write(suffix: str, table: pd.DataFrame) -> None:
-        write_result(out / "results" / f"coded_{pilots}{suffix}.csv", table, COMMAND, device=where, k=coded.k, n=coded.n,
-                     design_ebno_db=design, forgetting=forgetting, model=provenance(model))
+        write_result(out / "results" / f"coded_{pilots}{suffix}.csv", table, "\n".join(commands), device=where, k=coded.k,
+                     n=coded.n, design_ebno_db=design, forgetting=forgetting, model=provenance(model))
 
     for count, point in enumerate(sweep(tally, receivers, coded, ebno_db, errors, max_blocks, batch, 0, where)):
-        save_tensors(saved, {f"{name}@{at}": w for name, curve in tally.wrong.items() for at, w in curve.items()}, {})
+        counts = {f"{name}@{at}": wrong for name, curve in tally.wrong.items() for at, wrong in curve.items()}
+        save_tensors(saved, counts, {"commands": commands, "forgetting": forgetting})
         write("", tally.table())
         if count % 8 == 7:
             write("_required", tally.required(OURS))
-        print(f"{pilots}: {len(tally.wrong[OURS][point])} blocks at {point:g} dB, {time.monotonic() - start:.0f} s", flush=True)
+        print(f"{pilots}: batch {count + 1}, at {point:g} dB, {time.monotonic() - start:.0f} s", flush=True)
         if time.monotonic() > start + seconds:
             break
     write("", tally.table())

@@ -219,7 +219,7 @@ class Tally:
 # %% ../../nbs/experiment/coded.ipynb #09d5f9a2
 def sweep(tally: Tally, receivers: Mapping[str, Receiver | Rival], coded: CodedLink, ebno_db: Sequence[float], errors: int,
           max_blocks: int, batch: int, seed: int, device: torch.device) -> Iterator[float]:
-    "Add to `tally` until it is complete, and yield the Eb/N0 of each batch. A tally from a stopped sweep carries on."
+    "Add to `tally` until it is complete, and yield the Eb/N0 of each batch. It may hold an earlier sweep with the same batch."
     if not isinstance(receivers, Mapping) or not receivers:
         raise ValueError(f"receivers must be a dictionary from names to receivers; got {receivers!r:.60}")
     points = [real("ebno_db", point) for point in np.ravel(ebno_db).tolist()]
@@ -232,6 +232,8 @@ def sweep(tally: Tally, receivers: Mapping[str, Receiver | Rival], coded: CodedL
                 continue
             blocks = coded.sample(min(batch, max_blocks - first), point, seed=generator(seed, 4, first, device=device))
             for name, receiver in receivers.items():
+                if len(had[name]) > first:
+                    continue
                 llrs = blocks.detect(receiver) if isinstance(receiver, Receiver) else receiver(blocks)
                 wrong = (coded.decode(llrs) != blocks.bits).sum(1).int().cpu()
                 tally.wrong.setdefault(name, {})[point] = torch.cat([had[name][:first], wrong])
