@@ -68,7 +68,13 @@ def shell(line: str, frames: int = 0) -> Work:
     if frames:
         f = CAPTURE.sample(frames, seed=0)
         write_arrays("capture.npz", {"y": f.y.numpy(), "pilots": f.x[:, :2].numpy()})
-    return partial(subprocess.run, f"PATH='{Path(sys.executable).parent}':$PATH {line}", shell=True, check=True, capture_output=True)
+    return partial(
+        subprocess.run,
+        f"PATH='{Path(sys.executable).parent}':$PATH {line}",
+        shell=True,
+        check=True,
+        capture_output=True,
+    )
 
 
 def train(steps: int) -> Work:
@@ -84,13 +90,29 @@ def cases() -> list[tuple[str, str, str, int, Callable[[], Work]]]:
         for link, names in [(MOVING, ["cu-post", "cu-post-h-mmse", "cu-post-h-lmmse", "time-varying"]), (STILL, ["cu-post"])]:
             found += [(f"log_posterior, {name}" + ", time-invariant" * (link is STILL), "Python", f"{n:,} x 15", 15 * n,
                        partial(log_posterior, name, link, n)) for name in names]
-    found += [("log_posterior, gpt2-time-varying", "Python", f"{n:,} x 15", 15 * n, partial(log_posterior, "gpt2-time-varying", MOVING, n))
-              for n in (10, 2000)]
+    found += [
+        (
+            "log_posterior, gpt2-time-varying",
+            "Python",
+            f"{n:,} x 15",
+            15 * n,
+            partial(log_posterior, "gpt2-time-varying", MOVING, n),
+        )
+        for n in (10, 2000)
+    ]
     for n, length in [(20, 400), (200, 400), (20, 4000)]:
         found.append(("log_posterior, universal", "Python", f"{n:,} x {length:,}", n * length,
                       partial(log_posterior, "universal", CAPTURE, n, length)))
     for n, length in [(1, 40), (100, 40), (1000, 40), (10, 100), (10, 1000)]:
-        found.append(("detect, universal, 17 dB", "Python", f"{n:,} x {length:,}", n * length, partial(detect, "universal", CAPTURE, n, length)))
+        found.append(
+            (
+                "detect, universal, 17 dB",
+                "Python",
+                f"{n:,} x {length:,}",
+                n * length,
+                partial(detect, "universal", CAPTURE, n, length),
+            )
+        )
     for name in ("universal", "cu-post", "tracker", "lmmse", "least-squares"):
         found += [(f"detect, {name}, 7 dB", "Python", f"{n:,} x 40", 40 * n, partial(detect, name, FADED, n))
                   for n in ((1, 100) if name in ("universal", "cu-post") else (1, 5000))]
@@ -103,12 +125,33 @@ def cases() -> list[tuple[str, str, str, int, Callable[[], Work]]]:
     found += [("asymptotic_error", "Python", f"{n:,} points", 0, partial(regression, "asymptotic_error", n)) for n in (1, 1000)]
     found += [("train_reduced and risk", "Python", f"d = {d}", 0, partial(regression, "reduced", d)) for d in (12, 80)]
     for steps in (8, 128):
-        found += [("train", "Python", f"{steps} steps", 0, partial(train, steps)),
-                  ("train and report", "command", f"{steps} steps", 0, partial(shell, f"ice-nb train time-varying --steps {steps} --frames 300")),
-                  ("train and report", "papermill", f"{steps} steps", 0,
-                   partial(shell, f"papermill '{NOTEBOOK}' out.ipynb -p steps {steps} -p test_frames 300"))]
-    found += [("detect, universal, 17 dB", "command", f"{n:,} x 40", 40 * n, partial(shell, "ice-nb detect capture.npz -c 16qam -o out.npz", n))
-              for n in (1, 1000)]
+        found += [
+            ("train", "Python", f"{steps} steps", 0, partial(train, steps)),
+            (
+                "train and report",
+                "command",
+                f"{steps} steps",
+                0,
+                partial(shell, f"ice-nb train time-varying --steps {steps} --frames 300"),
+            ),
+            (
+                "train and report",
+                "papermill",
+                f"{steps} steps",
+                0,
+                partial(shell, f"papermill '{NOTEBOOK}' out.ipynb -p steps {steps} -p test_frames 300"),
+            ),
+        ]
+    found += [
+        (
+            "detect, universal, 17 dB",
+            "command",
+            f"{n:,} x 40",
+            40 * n,
+            partial(shell, "ice-nb detect capture.npz -c 16qam -o out.npz", n),
+        )
+        for n in (1, 1000)
+    ]
     return found + [(feature, interface, size, 0, partial(shell, line)) for feature, interface, size, line in [
         ("evaluate, with all baselines", "command", "30,000 x 15", "ice-nb evaluate time-varying"),
         ("simulate", "command", "20,000 x 15", "ice-nb simulate -o out.npz --frames 20000"),
@@ -133,6 +176,8 @@ def measure(number: int) -> dict:
 
 def rows() -> list[dict]:
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["torch", "torch._dynamo", "scipy.special", "ice_nb.experiment.training", "ice_nb.experiment.evaluation"])
+    context.set_forkserver_preload(
+        ["torch", "torch._dynamo", "scipy.special", "ice_nb.experiment.training", "ice_nb.experiment.evaluation"]
+    )
     with context.Pool(1, maxtasksperchild=1) as pool:
         return pool.map(measure, range(len(cases())), chunksize=1)

@@ -17,7 +17,14 @@ import dense
 
 
 def row(work: str, rival: str, unit: str, ours: float, theirs: float) -> dict:
-    return {"work": work, "rival": rival, "unit": unit, "our_seconds": ours, "rival_seconds": theirs, "times_faster": theirs / ours}
+    return {
+        "work": work,
+        "rival": rival,
+        "unit": unit,
+        "our_seconds": ours,
+        "rival_seconds": theirs,
+        "times_faster": theirs / ours,
+    }
 
 
 def rows() -> list[dict]:

@@ -29,10 +29,16 @@ LINKS = {  # Each with its pilots' positions
     "Block Rayleigh, 1 antenna, 64-QAM, 25 dB, 1 pilot in 32": (DEFINED, [0]),
     "Rician, 4 antennas, 8-PSK, 3 dB, 2 pilots in 24": (ice.Link(ice.Rician(4), "8psk", 3, 24), [0, 1]),
     "Time-varying scenario, QPSK, 10 dB, 3 pilots in 15": (ice.scenario("time-varying", snr_db=10), [0, 7, 14]),
-    "Gauss-Markov 0.99, 2 antennas, 16-QAM, 15 dB, 2 pilots in 32": (ice.Link(ice.GaussMarkov(2, 0.99), "16qam", 15, 32), [0, 16]),
+    "Gauss-Markov 0.99, 2 antennas, 16-QAM, 15 dB, 2 pilots in 32": (
+        ice.Link(ice.GaussMarkov(2, 0.99), "16qam", 15, 32),
+        [0, 16],
+    ),
     "Slow Clarke, 2 antennas, 16-QAM, 6 dB, 4 pilots in 28": (ice.Link(SLOW, "16qam", 6, 28), [2, 11, 16, 25]),
     "Slow Clarke, 2 antennas, 16-QAM, 10 dB, 1 pilot in 28": (ice.Link(SLOW, "16qam", 10, 28), [2]),
-    "Offset and phase noise, 2 antennas, 16-QAM, 15 dB, 6 pilots in 96": (ice.Link(DRIFTING, "16qam", 15, 96), [0, 1, 2, 32, 64, 95]),
+    "Offset and phase noise, 2 antennas, 16-QAM, 15 dB, 6 pilots in 96": (
+        ice.Link(DRIFTING, "16qam", 15, 96),
+        [0, 1, 2, 32, 64, 95],
+    ),
     "Block Rayleigh, 2 streams, QPSK, 10 dB, 3 pilots in 20": (ice.Link(ice.Rayleigh(2, 2), "qpsk", 10, 20), [0, 1, 2]),
 }
 
@@ -54,7 +60,11 @@ def defined(frames: int = 40_000, device: str = "auto") -> None:
     """Symbol error rate by position, with causal decisions and with the whole frame."""
     trained = ice.train(DEFINED, "runs/defined", device=device)
     test = DEFINED.sample(frames, seed=generator(0, 3, device=pick_device(device)))
-    receivers = {"Predictive transformer": trained, "Universal": ice.load("universal"), "CU-Post": ice.baseline("cu-post", DEFINED)}
+    receivers = {
+        "Predictive transformer": trained,
+        "Universal": ice.load("universal"),
+        "CU-Post": ice.baseline("cu-post", DEFINED),
+    }
     errors = {(name, mode): wrong(detect(receiver, DEFINED, test, [0], causal=mode == "causal"), test)
               for name, receiver in receivers.items() for mode in ("causal", "whole frame")}
     errors["CU-Post, greedy", "causal"] = wrong(detect(receivers["CU-Post"], DEFINED, test, [0], causal=True, beam=1), test)

@@ -1,6 +1,8 @@
 """Train the `universal` receiver on the broad prior. It resumes if stopped.
 
     python experiments/universal.py
+
+To ship the result, copy config.json and weights.safetensors from runs/universal to ice_nb/weights/universal.
 """
 
 from functools import partial
@@ -8,7 +10,7 @@ from pathlib import Path
 
 import typer
 
-from ice_nb.broad import ENERGIES, broad_batches
+from ice_nb.broad import ANTENNAS, ENERGIES, broad_batches
 from ice_nb.experiment.training import run
 from ice_nb.receivers import Receiver
 from ice_nb.training.optimizers import Recipe
@@ -22,7 +24,7 @@ def train(steps: int = 9000, batch_size: int = 128, learning_rate: float = 6e-3,
     recipe = Recipe(steps, batch_size, learning_rate=learning_rate, weight_decay=0.02)
     source = partial(broad_batches, batch_size, ARGUMENTS["window"] + 1)
     return run(config, recipe, source, "universal", run_dir, device=device,
-               summarize=lambda model: {"limits": {"energy": ENERGIES}})
+               summarize=lambda model: {"limits": {"energy": ENERGIES, "antennas": max(ANTENNAS)}})
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ FRAMES = 4000
 LINKS = {f"time-varying, {snr} dB": ice.scenario("time-varying", snr_db=snr) for snr in range(-5, 41, 5)}
 LINKS |= {f"block Rayleigh, 256-QAM, {snr} dB": ice.Link(ice.Rayleigh(1), "256qam", snr) for snr in (20, 30, 40)}
 LINKS |= {f"slow Clarke, 16-QAM, 10 dB, {count} antennas": ice.Link(ice.Clarke(count, speeds=2), "16qam", 10)
-          for count in (1, 2, 4, 16, 64)}
+          for count in (1, 2, 4, 16)}
 LINKS |= {
     "time-invariant, -5 dB": ice.scenario("time-invariant"),
     "line of sight, QPSK, -5 dB": ice.scenario("time-invariant").given(0),
@@ -25,11 +25,18 @@ LINKS |= {
 if __name__ == "__main__":
     universal, summaries, curves = ice.load("universal", "auto"), [], []
     for name, link in LINKS.items():
-        receivers = {"Universal": universal} | {(rx := ice.baseline(kind, link)).name: rx for kind in ("cu-post", "cu-post-h-lmmse")}
+        receivers = {"Universal": universal} | {
+            (rx := ice.baseline(kind, link)).name: rx for kind in ("cu-post", "cu-post-h-lmmse")
+        }
         scores = score(receivers, link, FRAMES * 15 // link.length)
         summaries.append(scores.table(by_position=False, first=1).query("context == 'all'").assign(link=name))
         if name in ("time-varying, 0 dB", "time-varying, 10 dB"):
             curves.append(scores.table(first=1).query("context == 'all'").assign(link=name))
     for label, parts in {"universal_links": summaries, "universal_positions": curves}.items():
-        write_result(f"results/{label}.csv", pd.concat(parts), "python experiments/universal_scores.py", device=universal.model.position.device)
+        write_result(
+            f"results/{label}.csv",
+            pd.concat(parts),
+            "python experiments/universal_scores.py",
+            device=universal.model.position.device,
+        )
     print(pd.concat(summaries).query("receiver == 'Universal'")[["link", "cross_entropy", "gap"]].to_string())

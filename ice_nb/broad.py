@@ -11,7 +11,18 @@ import math
 import torch
 from torch import Generator, Tensor
 
-from .channels import Channel, Clarke, GaussMarkov, LineOfSight, Mixture, Rayleigh, Rician, normal, phasor, uniform
+from ice_nb.channels import (
+    Channel,
+    Clarke,
+    GaussMarkov,
+    LineOfSight,
+    Mixture,
+    Rayleigh,
+    Rician,
+    normal,
+    phasor,
+    uniform,
+)
 from .impairments import FrequencyOffset, Impaired, PhaseNoise
 from .links import transmit
 from .posterior import power
@@ -43,7 +54,10 @@ class Subcarriers(Channel):
         h = (strength * phasor(sign * _scale(rng, 0.01, 0.6, frames) * delay * n)).sum(-1, keepdim=True)
         h = h / power(strength).sum(-1, keepdim=True).mean(2, keepdim=True).sqrt()
 
-        ramp = (_scale(rng, 0.05, math.pi, frames, 0.5) + uniform(rng, -1.5, 1.5, frames, 1, 1, 1) * _scale(rng, 1, 1, frames, 0.6)) * sign
+        ramp = (
+            _scale(rng, 0.05, math.pi, frames, 0.5)
+            + uniform(rng, -1.5, 1.5, frames, 1, 1, 1) * _scale(rng, 1, 1, frames, 0.6)
+        ) * sign
         rough = _scale(rng, 0.02, 0.15, frames, 0.7)
         gain, jitter, slope = (rough * _steps(rng, 3, frames, length, 1, 1)).unbind()
         edge = (n == 1) | (uniform(rng, 0, 1, frames, length, 1, 1) < 0.08)
@@ -94,7 +108,7 @@ ENERGIES = (0.005, 4.0)
 def broad_frames(antennas: int, frames: int, length: int, rng: Generator) -> tuple[Tensor, Tensor]:
     "Samples `(frames, length, antennas)` and points `(frames, length, 1)` from the whole prior."
     channel, device = broad_channel(antennas), rng.device
-    free = torch.logspace(*map(math.log10, ENERGIES), 4096).sqrt()
+    free = torch.logspace(math.log10(ENERGIES[0]), math.log10(ENERGIES[1]), 4096).sqrt()
     tables = [as_constellation(name).points.abs().float().repeat(256 // size)
               for name, size in [("qpsk", 4)] * 4 + [("16qam", 16)] * 3 + [("64qam", 64), ("256qam", 256)]]
     tables.append(free[torch.searchsorted(free.cumsum(0), torch.linspace(0, 0.999, 256) * free.sum())])
@@ -102,7 +116,7 @@ def broad_frames(antennas: int, frames: int, length: int, rng: Generator) -> tup
     x = torch.stack(tables).to(device)[kind, torch.randint(256, (frames, length), generator=rng, device=device)]
     low = uniform(rng, 0, 1, frames) < 2 / 3
     snr_db = torch.where(low, uniform(rng, -7, 22, frames), uniform(rng, 22, 43, frames))
-    x = x[..., None].cfloat()
+    x = x[..., None].to(torch.complex64)
     return transmit(channel, channel.sample(frames, length, rng), x, noise_variance(snr_db), rng), x
 
 

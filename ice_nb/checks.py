@@ -22,7 +22,7 @@ import torch
 # %% ../nbs/support/checks.ipynb #7e5c9c2d
 def integer(name: str, value: Any, low: float = 1, high: float = math.inf) -> int:
     "`value` as an int from `low` to `high`. A float such as `1e4` passes if it is whole."
-    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 or not low <= value <= high:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or value % 1 or not low <= float(value) <= high:
         bounds = f"of at least {low}" if high == math.inf else f"from {low} to {high}"
         raise ValueError(f"{name} must be a whole number {bounds}; got {value!r}")
     return int(value)  # type: ignore[call-overload]

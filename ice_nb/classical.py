@@ -59,7 +59,7 @@ class LMMSE(Interpolator):
         integer("the length of a frame for lmmse", length, 1, 1024)
 
     def interpolate(self, y: Tensor, x: Tensor, at: Tensor, length: int) -> Belief:
-        y, x = y.cdouble(), (x[:1] if (x == x[:1]).all() else x).cdouble()
+        y, x = y.to(torch.complex128), (x[:1] if (x == x[:1]).all() else x).to(torch.complex128)
         R = y.new_zeros(length, length)
         for g in self.channel.prior(length, self.noise):
             R += (torch.tensordot(g.weight.to(g.kernel), g.kernel, 1) + g.weight @ power(g.mean).mean((1, 2))).to(R)
@@ -67,7 +67,9 @@ class LMMSE(Interpolator):
         c = R[at][..., None] * x[:, :, None]  # (frames, pilots, length, streams)
         solved = torch.linalg.solve(K, c.flatten(2)).view_as(c).conj()
         known = R.diagonal()[:, None, None] * torch.eye(self.streams, device=y.device)
-        return _gaussian(torch.einsum("bpns,bpa->bnas", solved, y), known - torch.einsum("bpns,bpnt->bnst", solved, c), self.noise)
+        return _gaussian(
+            torch.einsum("bpns,bpa->bnas", solved, y), known - torch.einsum("bpns,bpnt->bnst", solved, c), self.noise
+        )
 
 # %% ../nbs/receivers/classical.ipynb #66664865
 class Tracker(Predictor):

@@ -25,9 +25,11 @@ class Measured(Channel):
         h = complex_tensor("gains", gains).cpu()
         h = h[..., None] if (added := streams == 1 and h.ndim == 3) else h
         if h.ndim != 4 or h.shape[3] != streams or h.shape[1] < 2 or h.shape[2] > 256:
-            raise ValueError("gains must have the axes (frames, length, antennas), with a length of at least 2 and at "
-                             f"most 256 antennas, and a last axis only if streams is above 1; got {tuple(h.shape[:h.ndim - added])} "
-                             f"with streams={streams}. For one antenna, pass gains[..., None].")
+            raise ValueError(
+                "gains must have the axes (frames, length, antennas), with a length of at least 2 and at "
+                f"most 256 antennas, and a last axis only if streams is above 1; got {tuple(h.shape[: h.ndim - added])} "
+                f"with streams={streams}. For one antenna, pass gains[..., None]."
+            )
         if not (peak := h.abs().max()) > 0:
             raise ValueError("gains must have some power; got only zeros")
         self.gains = ((h := h / peak) / h.abs().square().mean().sqrt()).to(torch.complex64)
@@ -45,7 +47,7 @@ class Measured(Channel):
         return pieces[row.cpu(), start.cpu()].to(generator.device)
 
     def prior(self, length: int, noise_var: float) -> list[Gaussians]:
-        h = self._pieces(length)[:, ::max(1, length // 2)].movedim(2, 0).flatten(1).cdouble()
+        h = self._pieces(length)[:, ::max(1, length // 2)].movedim(2, 0).flatten(1).to(torch.complex128)
         return [Gaussians.centered(self, (h @ h.mH / h.shape[1])[None])]
 
 # %% ../nbs/links/measured.ipynb #bcd5c481

@@ -111,7 +111,8 @@ class Belief:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Belief":
         "The belief with `change`, which may touch only leading axes, applied to each tensor."
-        return Belief(*map(change, (self.log_weight, self.mean, self.covariance, self.noise_var)), self.likelihood)
+        return Belief(change(self.log_weight), change(self.mean), change(self.covariance), change(self.noise_var),
+                      self.likelihood)
 
     def collapse(self) -> "Belief":
         "The single Gaussian with this mixture's mean, and its covariance averaged over the antennas."

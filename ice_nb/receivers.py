@@ -48,7 +48,7 @@ def _check_points(who: str, limits: dict[str, Any], name: str, x: Tensor) -> Non
                              + (f", {_WAY_OUT}." if "power" in limits else "."))
     if "points" in limits:
         known = torch.tensor(limits["points"], device=x.device)
-        for part in torch.view_as_real(x.cfloat()).reshape(-1, 2).split(2**14):
+        for part in torch.view_as_real(x.to(torch.complex64)).reshape(-1, 2).split(2**14):
             if (part[:, None] - known).abs().amax(2).amin(1).max() > 1e-3:
                 raise ValueError(f"{name} holds values outside the constellation that {who} was trained on: {_WAY_OUT}.")
 
@@ -56,7 +56,9 @@ def _check_points(who: str, limits: dict[str, Any], name: str, x: Tensor) -> Non
 def _check_constellation(who: str, limits: dict[str, Any], c: Constellation) -> None:
     _check_points(who, limits, f"constellation {c.name}", c.points)
     mine = {"points": torch.view_as_real(c.points), "prior": c.probabilities}
-    if "points" in limits and not all(len(limits[k]) == len(c) and np.allclose(limits[k], v.numpy(), atol=1e-4) for k, v in mine.items()):
+    if "points" in limits and not all(
+        len(limits[k]) == len(c) and np.allclose(limits[k], v.numpy(), atol=1e-4) for k, v in mine.items()
+    ):
         raise ValueError(f"{who} gives logits for the points, labels and prior of its training, not {c.name}'s: {_WAY_OUT}.")
 
 
@@ -90,8 +92,8 @@ class _Checked:
         shape = f"y must have the axes (..., {'length, ' * (axes - 1)}antennas)"
         if y.ndim < axes:
             raise ValueError(f"{shape}; got shape {tuple(y.shape)}. For one antenna, pass y[..., None].")
-        if y.shape[-1] > MAX_ANTENNAS:
-            raise ValueError(f"{shape}, with at most {MAX_ANTENNAS} antennas; got shape {tuple(y.shape)}")
+        if y.shape[-1] > (most := self.limits.get("antennas", MAX_ANTENNAS)):
+            raise ValueError(f"{shape}, with at most {most} antennas; got shape {tuple(y.shape)}. Are the axes swapped?")
         if antennas not in (None, y.shape[-1]):
             raise ValueError(f"{shape}, and {self.name} is made for {antennas} antennas; got shape {tuple(y.shape)}. "
                              f"Check the order of the axes, {_WAY_OUT}.")

@@ -103,7 +103,9 @@ def test_a_range_of_snrs_is_a_mixture_over_the_noise(channel, kernel):
     y, x, points = one_frame(link, 5)
     noises = 10 ** -((np.arange(200) + 0.5) / 100)
     expected = dense.gaussian_log_posterior(y, x, points, [kernel] * 200, noises)
-    np.testing.assert_allclose(ice.baseline("cu-post", link).log_posterior(y, x[:, 0], "16qam").exp(), np.exp(expected), atol=1e-3)
+    np.testing.assert_allclose(
+        ice.baseline("cu-post", link).log_posterior(y, x[:, 0], "16qam").exp(), np.exp(expected), atol=1e-3
+    )
 
 
 @pytest.mark.parametrize("link", [

@@ -47,7 +47,10 @@ def test_a_later_pilot_mends_earlier_decisions(name):
 def test_llrs_stay_calibrated_when_one_weak_pilot_leaves_the_phase_in_doubt():
     link = ice.Link(ice.Rayleigh(1), "qpsk", 8, 32)
     frames = link.sample(1500, seed=0)
-    llr, bits = ice.baseline("cu-post", link).detect(frames.y, frames.x[:, :1], "qpsk").llr, bits_of(frames.symbols[:, 1:], 2).float()
+    llr, bits = (
+        ice.baseline("cu-post", link).detect(frames.y, frames.x[:, :1], "qpsk").llr,
+        bits_of(frames.symbols[:, 1:], 2).float(),
+    )
     assert min(bit_cross_entropy(llr * scale, bits) for scale in (0.3, 0.5, 0.7, 0.85, 1.2)) > 0.97 * bit_cross_entropy(llr, bits)
 
 

@@ -168,7 +168,17 @@ with open(f"{sys.argv[1]}-rank{os.environ['RANK']}.json", "w") as file:
 
 def test_two_processes_see_different_frames_agree_and_resume(tmp_path):
     (script := tmp_path / "worker.py").write_text(WORKER)
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2", script]
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr",
+        "127.0.0.1",
+        "--nproc-per-node",
+        "2",
+        script,
+    ]
     subprocess.run([*launch, tmp_path / "whole"], check=True, capture_output=True)
     seen, weights = ([(tmp_path / f"whole-rank{rank}.{kind}").read_text() for rank in (0, 1)] for kind in ("log", "json"))
     assert len(set(seen[0].split() + seen[1].split())) == 12 and weights[0] == weights[1]

@@ -157,7 +157,9 @@ def sionna_receiver(
             across = (torch.eye(c.frames) if frequency_covariance is None else frequency_covariance).to(torch.complex64)
             estimator = (phy.ofdm.LSChannelEstimator(grid, "lin") if time_covariance is None
                          else phy.ofdm.LMMSEChannelEstimator(grid, time_covariance.to(across), across, order=order))
-            points = phy.mapping.Constellation("custom", c.constellation.bits, points=c.constellation.points.to(device, across.dtype))
+            points = phy.mapping.Constellation(
+                "custom", c.constellation.bits, points=c.constellation.points.to(device, across.dtype)
+            )
             equalizer = phy.ofdm.LMMSEEqualizer(grid, phy.mimo.StreamManagement(np.ones((1, 1), int), 1))
             return estimator, equalizer, phy.mapping.Demapper("app", constellation=points)
 

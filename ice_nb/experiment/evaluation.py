@@ -74,7 +74,7 @@ class Scores:
         parts = []
         for name, measures in self.values.items():
             for context, rows in groups.items():
-                columns = {}
+                columns: dict[str, Tensor] = {}
                 for measure in [m for m in measures if m != "kl"]:
                     whole = measure == "gap" and context == "all" and "kl" in measures
                     v = measures["kl" if whole else measure][rows, first:].double()

@@ -64,7 +64,7 @@ def _configure(link: Link, model: str, start: Receiver | None, changes: dict[str
         model = start.info["architecture"]
     elif choice("model", model, PRESETS) == "predictive" and measured and facts["streams"] == 1:
         model = "scale-free"
-    preset = {"curriculum": 0.0, "vary": measured} | PRESETS[model] | (FINE_TUNING if start else {})
+    preset: dict[str, Any] = {"curriculum": 0.0, "vary": measured} | PRESETS[model] | (FINE_TUNING if start else {})
     if (architecture := preset.pop("architecture")) in ("predictive", "scale-free"):  # About the same time on any link
         preset["steps"] = int(round(preset["steps"] * min(1, 15 / (facts["window"] + 1) / facts["streams"]) ** 1.25, -1))
     if architecture == "scale-free" and facts["streams"] > 1:
