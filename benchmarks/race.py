@@ -4,10 +4,10 @@ import tempfile
 
 import ice_nb as ice
 
-RUNS = [  # Purpose, scenario, preset, changes. The GPT-2 is the quickest to a gap of 0.05 among the sizes and rates tried.
+RUNS = [  # Purpose, scenario, preset, changes.
     ("gap of 0.05", "time-varying", "predictive", {"steps": 48, "batch_size": 32, "learning_rate": 0.02}),
     ("gap of 0.05", "time-varying", "predictive", {"steps": 64, "batch_size": 48, "learning_rate": 0.02}),
-    ("gap of 0.05", "time-varying", "gpt2", {"steps": 4000, "batch_size": 128, "width": 64, "layers": 3}),
+    ("gap of 0.05", "time-varying", "gpt2", {"steps": 3000, "batch_size": 128, "width": 64, "layers": 4}),
     ("30 seconds", "time-varying", "predictive", {"steps": 2400, "batch_size": 128, "components": 4}),
     ("30 seconds", "time-invariant", "predictive", {"steps": 2000, "batch_size": 128, "components": 8}),
 ]

@@ -3,7 +3,7 @@
     python experiments/detection.py defined
     python experiments/detection.py links
 
-The sizes are meant for a GPU. On a CPU, pass fewer --frames.
+Each takes five to ten minutes on one core.
 """
 
 import sys
@@ -56,7 +56,7 @@ def mean_and_ci(values: torch.Tensor, name: str) -> dict[str, float]:
 
 
 @app.command()
-def defined(frames: int = 40_000, device: str = "auto") -> None:
+def defined(frames: int = 10_000, universal_frames: int = 500, device: str = "auto") -> None:
     """Symbol error rate by position, with causal decisions and with the whole frame."""
     trained = ice.train(DEFINED, "runs/defined", device=device)
     test = DEFINED.sample(frames, seed=generator(0, 3, device=pick_device(device)))
@@ -65,28 +65,38 @@ def defined(frames: int = 40_000, device: str = "auto") -> None:
         "Universal": ice.load("universal"),
         "CU-Post": ice.baseline("cu-post", DEFINED),
     }
-    errors = {(name, mode): wrong(detect(receiver, DEFINED, test, [0], causal=mode == "causal"), test)
-              for name, receiver in receivers.items() for mode in ("causal", "whole frame")}
+    errors = {}
+    for name, receiver in receivers.items():
+        some = Frames(*(part[:universal_frames] for part in vars(test).values())) if name == "Universal" else test
+        for mode in ("causal", "whole frame"):
+            errors[name, mode] = wrong(detect(receiver, DEFINED, some, [0], causal=mode == "causal"), some)
     errors["CU-Post, greedy", "causal"] = wrong(detect(receivers["CU-Post"], DEFINED, test, [0], causal=True, beam=1), test)
     known = ice.known_channel_log_posterior(test.y, test.h, "64qam", test.noise_var[:, None]).argmax(-1) != test.symbols
     errors |= {("Known channel", mode): known[:, 1:].float() for mode in ("causal", "whole frame")}
     spans = {str(n): slice(n - 1, n) for n in range(1, 32)} | {"last five": slice(-5, None), "all": slice(None)}
     rows = [{"receiver": name, "mode": mode, "position": label, **mean_and_ci(e[:, span].mean(1), "ser")}
             for (name, mode), e in errors.items() for label, span in spans.items()]
-    write_result("results/defined.csv", table := pd.DataFrame(rows), COMMAND, device=pick_device(device), frames=frames,
-                 model={key: trained.info[key] for key in ("parameters", "step", "seconds", "hardware")})
+    write_result(
+        "results/defined.csv",
+        table := pd.DataFrame(rows),
+        COMMAND,
+        device=pick_device(device),
+        frames=frames,
+        universal_frames=universal_frames,
+        model={key: trained.info[key] for key in ("parameters", "step", "seconds", "hardware")},
+    )
     print(table[table.position.isin(["last five", "all"])])
 
 
 def best_tracker(link: ice.Link, at: list[int], device: torch.device) -> ice.Receiver:
     """The tracker whose forgetting factor makes the fewest errors on separate frames."""
-    frames = link.sample(1000, seed=generator(0, 4, device=device))
+    frames = link.sample(500, seed=generator(0, 4, device=device))
     trackers = [ice.baseline("tracker", link, forgetting=f) for f in (0.1, 0.3, 0.5, 0.65, 0.8, 0.9, 0.95, 1)]
     return min(trackers, key=lambda tracker: wrong(detect(tracker, link, frames, at), frames).mean())
 
 
 @app.command()
-def links(frames: int = 5000, device: str = "auto") -> None:
+def links(frames: int = 800, device: str = "auto") -> None:
     """Symbol error rate, bit cross-entropy, and what the best rescaling of the LLRs would save."""
     rows, where = [], pick_device(device)
     for name, (link, at) in LINKS.items():

@@ -9,7 +9,7 @@ import ice_nb as ice
 from ice_nb.experiment.evaluation import score
 from ice_nb.training.results import write_result
 
-FRAMES = 4000
+FRAMES = 2000
 LINKS = {f"time-varying, {snr} dB": ice.scenario("time-varying", snr_db=snr) for snr in range(-5, 41, 5)}
 LINKS |= {f"block Rayleigh, 256-QAM, {snr} dB": ice.Link(ice.Rayleigh(1), "256qam", snr) for snr in (20, 30, 40)}
 LINKS |= {f"slow Clarke, 16-QAM, 10 dB, {count} antennas": ice.Link(ice.Clarke(count, speeds=2), "16qam", 10)
