@@ -67,7 +67,7 @@ website:
           - auto: 10_detection.ipynb
           - auto: 10b_universal.ipynb
           - auto: 11_mimo.ipynb
-          - auto: 12_impairments.ipynb
+          - 12_impairments.ipynb
           - auto: 13_coded_links.ipynb
           - auto: 14_speed.ipynb
       - section: Guides

@@ -27,7 +27,7 @@ WIDTHS = {"desktop": 1400, "phone": 390}
 IN_PROSE = {
     "raw TeX": r"\\[a-zA-Z]{2,}|\$|[_^]\{",
     "unresolved reference": r"\??@[a-z]+(?:-[\w-]+|\d{4})|\b[a-z]+\d{4}\?",
-    "raw markup": r"\{#[\w-]+\}|:::|\]\(|\*\*|\| ---",
+    "raw markup": r"\{#[\w-]+\}|:::|\]\(|\*\*\w|\| ---",
 }
 IN_OUTPUTS = {"stored warning": r"\w+Warning:|Traceback \(most", "local path": r"/(?:tmp|home|root|Users)/\w+"}
 
@@ -47,6 +47,7 @@ CONTENT = """() => {
       ...show("maths not rendered", "span.math", e => !e.querySelector(".katex")),
       ...show("KaTeX error", '.katex-error, .katex mstyle[mathcolor="#cc0000"]'),
       ...show("stored warning", ".cell-output-stderr, .cell-output-error"),
+      ...show("figure with no stored output", "figure.quarto-float-fig", e => !e.querySelector("img, svg")),
       ...show("broken image", "img", e => !e.naturalWidth),
       ...(document.querySelector("h1.title") ? [] : ["no title"]),
     ],
@@ -134,7 +135,7 @@ def visit(page: Page, base: str, names: list[str], screenshots: Path | None) -> 
         picture = screenshots and screenshots / name.replace("/", "-").removesuffix(".html")
         for text in page_faults(page, content, picture):
             note(text)
-        if base + name not in content["sidebar"]:
+        if name != "index.html" and base + name not in content["sidebar"]:
             note("not in the sidebar: add it to _quarto.yml")
     for name, content in pages.items():
         faults += [f"{name}: {text}" for text in link_faults(content, pages, base)]

@@ -41,6 +41,11 @@ function CodeBlock(block)
   return block
 end
 
+-- For any HTML output, even a table, Quarto loads jQuery and RequireJS from another host. No page needs them.
+function RawBlock(block)
+  if block.text:find("/require.min.js", 1, true) then return {} end
+end
+
 -- The quotation under a page's title is its subtitle.
 function Pandoc(document)
   for position, block in ipairs(document.blocks) do
