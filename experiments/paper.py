@@ -60,9 +60,9 @@ def save(path: Path, table: pd.DataFrame, device: torch.device, **details: Any) 
     print(path.name, means[["gap", "gap_ci"]], sep="\n", flush=True)
 
 
-def main(size: str = "small", links: str = ",".join(LINKS), steps: int = 0, device: str = "auto",
+def main(size: str = "small", links: str = ",".join(LINKS), steps: int = 0, batch_size: int = 0, device: str = "auto",
          smoke: bool = False) -> None:
-    "`--steps` overrides STEPS. `--smoke` takes two steps of each training and writes nothing."
+    "`--steps` and `--batch-size` override the preset. `--smoke` takes two steps of each training and writes nothing."
     where, known = pick_device(device), LINKS | {"authors": AUTHORS}
     choice("size", size, [*PRESET, "shipped", "none"])
     with tempfile.TemporaryDirectory() as scratch:
@@ -72,6 +72,7 @@ def main(size: str = "small", links: str = ",".join(LINKS), steps: int = 0, devi
             link, models = known[name], {}
             if size in PRESET:
                 settings = {"model": PRESET[size], "steps": steps or STEPS[size][link.constellation.name]} | brief
+                settings |= {"batch_size": batch_size} if batch_size else {}
                 models["GPT-2"] = trained(link, runs / f"gpt2-{size}-{name}", where, **settings)
             elif size == "shipped":
                 models["GPT-2"] = ice.load(f"gpt2-{name.removesuffix('-qpsk')}", where)

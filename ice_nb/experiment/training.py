@@ -15,7 +15,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..checks import choice, generator, integer, real
+from ..checks import choice, flag, generator, integer, real
 from ..converters import Converter
 from .store import assemble, build, defaults, load
 from ..links import Link, describe
@@ -78,7 +78,7 @@ def _configure(link: Link, model: str, start: Receiver | None, changes: dict[str
     chosen = preset | changes
     arguments |= {name: integer(name, changes[name]) for name in sizes if name in changes}
     config = {"architecture": architecture, "arguments": arguments, "link": describe(link),
-              "curriculum": real("curriculum", chosen["curriculum"], 0, 1), "vary": bool(chosen["vary"])}
+              "curriculum": real("curriculum", chosen["curriculum"], 0, 1), "vary": flag("vary", chosen["vary"])}
     if start:
         for name in {"antennas", "streams", "symbols"} & arguments.keys():
             if (had := start.info["arguments"][name]) != facts[name]:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ..checks import choice, integer, real
+from ..checks import choice, flag, integer, real
 
 # %% ../../nbs/training/optimizers.ipynb #91858d27
 @dataclass(frozen=True)
@@ -37,6 +37,8 @@ class Recipe:
         for name, low in [("steps", 1), ("batch_size", 1), ("seed", 0)]:
             object.__setattr__(self, name, integer(name, getattr(self, name), low))
         choice("optimizer", self.optimizer, ["muon", "adamw"])
+        flag("bfloat16", self.bfloat16)
+        flag("compile", self.compile)
         real("learning_rate", self.learning_rate, 0, above=True)
         for name, high in [("weight_decay", 10), ("beta2", 1), ("warmup", 1), ("decay", 1), ("clip", 1e9)]:
             real(name, getattr(self, name), 0, high)
