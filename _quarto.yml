@@ -64,12 +64,12 @@ website:
           - correlated/fading.ipynb
       - section: Receivers for real links
         contents:
-          - auto: 10_detection.ipynb
-          - auto: 10b_universal.ipynb
-          - auto: 11_mimo.ipynb
+          - 10_detection.ipynb
+          - 10b_universal.ipynb
+          - 11_mimo.ipynb
           - 12_impairments.ipynb
-          - auto: 13_coded_links.ipynb
-          - auto: 14_speed.ipynb
+          - 13_coded_links.ipynb
+          - 14_speed.ipynb
       - section: Guides
         contents: guides/*
       - section: How the library works
