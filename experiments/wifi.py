@@ -20,7 +20,7 @@ if __name__ == "__main__":
     trained = {"Predictive transformer": ice.train(links["train"]), "Universal": ice.load("universal"),
                "Universal, fine-tuned": ice.train(links["train"], start_from="universal")}
     seconds = {name: receiver.info["seconds"] for name, receiver in trained.items() if name != "Universal"}
-    tables = [score(references(links["train"]) | trained, links[part], 20_000).table(by_position=False, first=1).assign(file=part)
+    tables = [score(references(links["train"]) | trained, links[part], 10_000).table(by_position=False, first=1).assign(file=part)
               for part in ("validation", "test")]
     table = pd.concat(tables).assign(training_seconds=lambda t: t.receiver.map(seconds)).drop(columns="context")
     write_result("results/wifi.csv", table, "python experiments/wifi.py FOLDER")

@@ -32,7 +32,8 @@ class Measured(Channel):
             )
         if not (peak := h.abs().max()) > 0:
             raise ValueError("gains must have some power; got only zeros")
-        self.gains = ((h := h / peak) / h.abs().square().mean().sqrt()).to(torch.complex64)
+        level = power(h := h / peak).numpy().mean(dtype="float64")  # Torch's sum varies with the number of threads.
+        self.gains = (h / math.sqrt(level)).to(torch.complex64)
         self._set_size(*h.shape[2:])
         self.length = h.shape[1]
 

@@ -16,6 +16,7 @@ import torch
 from safetensors.torch import load_file
 
 import ice_nb as ice
+from ice_nb.links import describe
 from ice_nb.training.runs import load_tensors
 
 NOTEBOOK = Path(__file__).parents[1] / "nbs" / "06_train.ipynb"
@@ -82,6 +83,15 @@ def test_other_settings_are_refused_or_get_their_own_folder(tmp_path, monkeypatc
             ice.train(link, first, **changes, **SMALL)
         assert Path(ice.train(link, **changes, **SMALL).info["folder"]) != first
     assert stored and all(path.read_bytes() == content for path, content in stored.items())
+
+
+def test_measured_data_is_the_same_setting_on_any_number_of_threads():
+    gains, before, seen = LINK.sample(20_000, seed=0).h * 0.37, torch.get_num_threads(), []
+    for threads in (1, 2, 3):
+        torch.set_num_threads(threads)
+        seen.append(describe(ice.Measured(gains)))
+    torch.set_num_threads(before)
+    assert seen[0] == seen[1] == seen[2]
 
 
 def test_an_edited_channel_class_is_another_setting(tmp_path):

@@ -103,7 +103,7 @@ class _InPairs(fx.Interpreter):
         if name not in _LINEAR:
             raise NotImplementedError(f"export_onnx has no rule for {target} on complex tensors")
         count = 2 if name in ("add", "sub") else 1  # The leading arguments are the operands; the rest are settings.
-        operands: Any = map_aggregate(args[:count], _pair)
+        operands: Any = map_aggregate(args[:count], _pair)  # type: ignore[arg-type]
         re, im = (target(*map_aggregate(operands, operator.attrgetter(part)), *args[count:], **kwargs)
                   for part in ("re", "im"))
         return Pair(re, im) if isinstance(re, Tensor) else list(map(Pair, re, im))
