@@ -1,8 +1,8 @@
-"""Time our code beside its rivals, and write results/speed_*.csv. Use a machine that is doing nothing else.
+"""Time everything, and write results/speed_*.csv. Use a machine that is doing nothing else.
 
-    python benchmarks/run.py [rivals] [gpt2]
+    python benchmarks/run.py [features] [rivals] [gpt2]
 
-It needs `pip install transformers` for the rival GPT-2.
+It needs Linux or macOS, and `pip install transformers` for the rival GPT-2.
 """
 
 import importlib
@@ -13,7 +13,7 @@ import pandas as pd
 from ice_nb.checks import choice
 from ice_nb.training.results import write_result
 
-PARTS = ("rivals", "gpt2")
+PARTS = ("features", "rivals", "gpt2")
 
 if __name__ == "__main__":
     for part in [choice("part", name, PARTS) for name in sys.argv[1:]] or PARTS:

@@ -182,7 +182,7 @@ class Receiver(_Checked):
         data = torch.from_numpy(np.setdiff1d(np.arange(length), at))
         out, span = y.real.new_empty(len(flat_y), len(data), len(points)), min(length, (self.model.window or length) + 1)
         at_once = length if isinstance(self.model, Interpolator) else width if isinstance(self.model, Predictor) else span
-        rows = _rows(points.device, max(at_once * self.model.cost(span, len(points)) // 8, length * (len(points) + 32) // 16))
+        rows = _rows(points.device, max(at_once * self.model.cost(span, len(points)) // 2, length * (len(points) + 32) // 16))
         with tqdm(total=-(-len(out) // rows) * 2 * length, disable=not progress, file=sys.__stderr__, desc="detect") as bar:
             for i in range(0, len(out), rows):
                 out[i:i + rows] = from_pilots(self.model, flat_y[i:i + rows].to(points), flat_x[i:i + rows].to(points), at,
