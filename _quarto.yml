@@ -73,7 +73,7 @@ website:
           - correlated/prompts.ipynb
           - correlated/risks.ipynb
           - correlated/reduced.ipynb
-          - correlated/pool.ipynb
+          - studies/pool.ipynb
           - correlated/resolvent.ipynb
           - correlated/asymptotics.ipynb
           - correlated/effective.ipynb
@@ -84,7 +84,7 @@ website:
           - correlated/train.ipynb
           - correlated/trained.ipynb
           - correlated/probes.ipynb
-          - correlated/mechanism.ipynb
+          - studies/mechanism.ipynb
           - correlated/fading.ipynb
       - section: Receivers for real links
         contents:
@@ -116,9 +116,9 @@ website:
               - links/impairments.ipynb
               - links/converters.ipynb
               - links/standard.ipynb
-              - links/uplink.ipynb
-              - links/broad.ipynb
-              - links/troubles.ipynb
+              - studies/uplink.ipynb
+              - studies/broad.ipynb
+              - studies/faults.ipynb
               - links/coding.ipynb
               - links/wifi_code.ipynb
               - links/wifi.ipynb
@@ -127,10 +127,10 @@ website:
               - detection/detector.ipynb
               - detection/result.ipynb
               - detection/picture.ipynb
-              - detection/frames/predictors.ipynb
-              - detection/frames/cursor.ipynb
-              - detection/frames/beam.ipynb
-              - detection/frames/smoothing.ipynb
+              - detection/sequential/predictors.ipynb
+              - detection/sequential/cursor.ipynb
+              - detection/sequential/beam.ipynb
+              - detection/sequential/smoothing.ipynb
           - section: Detection on frames
             contents:
               - detection/frames/contexts.ipynb
@@ -170,15 +170,15 @@ website:
               - receivers/classical.ipynb
               - receivers/scoring.ipynb
               - receivers/on_grids.ipynb
-              - experiment/front_door.ipynb
-              - experiment/adapter.ipynb
+              - front_door.ipynb
+              - interop/sionna_block.ipynb
               - experiment/wifi.ipynb
           - section: More models
             contents:
               - models/scale_free.ipynb
               - models/reader.ipynb
               - models/own.ipynb
-              - models/ingredients.ipynb
+              - studies/ingredients.ipynb
           - section: Training
             contents:
               - training/loop.ipynb
@@ -195,11 +195,11 @@ website:
               - experiment/evaluation.ipynb
               - experiment/curves.ipynb
               - experiment/coded.ipynb
-              - experiment/rivals.ipynb
-              - experiment/propagation.ipynb
+              - studies/rivals.ipynb
+              - studies/ldpc.ipynb
               - experiment/store.ipynb
               - experiment/report.ipynb
-              - experiment/deploy.ipynb
+              - interop/onnx_export.ipynb
           - section: Files
             contents:
               - files/contents.ipynb
@@ -214,17 +214,17 @@ website:
               - experiment/constellation_files.ipynb
           - section: The command
             contents:
-              - experiment/cli/main.ipynb
-              - experiment/cli/options.ipynb
-              - experiment/cli/detection.ipynb
-              - experiment/cli/captures.ipynb
-              - experiment/cli/pilots.ipynb
-              - experiment/cli/receivers.ipynb
-              - experiment/cli/findings.ipynb
-              - experiment/cli/simulation.ipynb
-              - experiment/cli/grids.ipynb
-              - experiment/cli/training.ipynb
-              - experiment/cli/curves.ipynb
+              - cli/main.ipynb
+              - cli/options.ipynb
+              - cli/detection.ipynb
+              - cli/captures.ipynb
+              - cli/pilots.ipynb
+              - cli/receivers.ipynb
+              - cli/findings.ipynb
+              - cli/simulation.ipynb
+              - cli/grids.ipynb
+              - cli/training.ipynb
+              - cli/curves.ipynb
           - section: Support
             contents:
               - checks.ipynb

@@ -25,10 +25,10 @@ from timing import once, seconds
 
 import ice_nb as ice
 from ice_nb.checks import generator, pick_device
-from ice_nb.experiment.rivals import covariances
 from ice_nb.links.standard import borrowed
-from ice_nb.links.uplink import UPLINKS, Simulator
 from ice_nb.signals import noise_variance
+from ice_nb.studies.rivals import covariances
+from ice_nb.studies.uplink import UPLINKS, Simulator
 from ice_nb.training.results import Experiment
 
 SNR_DB = 5  # The number of rounds depends on the slot, so this is a link's working point.

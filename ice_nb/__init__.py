@@ -6,14 +6,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ice_nb.experiment.adapter import SionnaDetector as SionnaDetector
-    from ice_nb.experiment.adapter import grid_from_sionna as grid_from_sionna
+    from ice_nb.interop.sionna_block import SionnaDetector as SionnaDetector
+    from ice_nb.interop.sionna_block import grid_from_sionna as grid_from_sionna
     from ice_nb.experiment.coded import error_rates as error_rates
     from ice_nb.experiment.curves import error_curves as error_curves
     from ice_nb.experiment.curves import plot_error_curves as plot_error_curves
-    from ice_nb.experiment.deploy import export_onnx as export_onnx
+    from ice_nb.interop.onnx_export import export_onnx as export_onnx
     from ice_nb.experiment.evaluation import evaluate as evaluate
-    from ice_nb.experiment.front_door import detect as detect
+    from ice_nb.front_door import detect as detect
     from ice_nb.experiment.store import load as load
     from ice_nb.experiment.training import train as train
     from ice_nb.files import read_array as read_array
@@ -51,13 +51,13 @@ _PUBLIC = {
     "receivers.exact": "baseline",
     "links.channels": "Channel Clarke Gaussians GaussMarkov LineOfSight Mixture Rayleigh Rician",
     "links.converters": "Quantized",
-    "experiment.adapter": "SionnaDetector grid_from_sionna",
+    "interop.sionna_block": "SionnaDetector grid_from_sionna",
     "experiment.coded": "error_rates",
     "links.coding": "CodedLink",
     "experiment.curves": "error_curves plot_error_curves",
-    "experiment.deploy": "export_onnx",
+    "interop.onnx_export": "export_onnx",
     "experiment.evaluation": "evaluate",
-    "experiment.front_door": "detect",
+    "front_door": "detect",
     "experiment.store": "load",
     "experiment.training": "train",
     "files": "read_array",

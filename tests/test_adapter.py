@@ -9,11 +9,11 @@ import torch
 
 import ice_nb as ice
 from ice_nb.checks import generator
-from ice_nb.experiment.adapter import DecoderFeedback
-from ice_nb.experiment.rivals import OUR_EP, bit_cross_entropy, covariances, known
+from ice_nb.interop.sionna_block import DecoderFeedback
 from ice_nb.links.standard import borrowed
-from ice_nb.links.uplink import SPACING_HZ, UPLINKS, Fading, Simulator, Uplink
 from ice_nb.signals import as_constellation, bits_of
+from ice_nb.studies.rivals import OUR_EP, bit_cross_entropy, covariances, known
+from ice_nb.studies.uplink import SPACING_HZ, UPLINKS, Fading, Simulator, Uplink
 
 pytestmark = pytest.mark.skipif(find_spec("sionna") is None, reason="needs the sionna extra")
 

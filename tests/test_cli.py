@@ -13,12 +13,12 @@ from test_files import save_v73
 from typer.testing import CliRunner
 
 import ice_nb as ice
-from ice_nb.experiment.cli import app
+from ice_nb.cli import app
 from ice_nb.experiment.store import shipped
 
 INPUTS = Path(__file__).parent / "inputs"
 TINY = "--steps 64 --set batch_size=32 --test-frames 20 --device cpu -q"
-MAIN = "from ice_nb.experiment.cli import app; app()"
+MAIN = "from ice_nb.cli import app; app()"
 
 
 def run(line, status=0):
@@ -52,7 +52,7 @@ def detect(line, output="out.npz"):
 
 def test_help_does_not_import_torch():
     code = (
-        "import sys; from typer.testing import CliRunner; from ice_nb.experiment.cli import app\n"
+        "import sys; from typer.testing import CliRunner; from ice_nb.cli import app\n"
         "for words in ['', 'train', 'evaluate', 'detect', 'simulate', 'models', 'error-rates']:\n"
         "    assert 'Usage' in CliRunner().invoke(app, [*words.split(), '--help']).stdout\n"
         "assert 'torch' not in sys.modules"

@@ -23,10 +23,10 @@ from ice_nb.correlated import (
     theory,
     train_reduced,
 )
-from ice_nb.correlated.pool import pool_risk
 from ice_nb.correlated.probes import positional_linear, smoother
 from ice_nb.correlated.reduced import direct_solution, iterative_solution, sample_features
 from ice_nb.correlated.risks import features
+from ice_nb.studies.pool import pool_risk
 
 REFERENCE = pd.read_csv(Path(__file__).parent / "reference" / "correlated.csv")
 

@@ -7,8 +7,8 @@ from torch.nn import functional as F
 from ice_nb.correlated import ensembles
 from ice_nb.correlated.attention import MODELS, build
 from ice_nb.correlated.ensembles import TEST, VALIDATION, held_out, squared_errors, train_attention
-from ice_nb.correlated.mechanism import dissect
 from ice_nb.correlated.prompts import Regression, exponential
+from ice_nb.studies.mechanism import dissect
 
 CPU = torch.device("cpu")
 SMALL = [Regression(3, 8, exponential(2), "correlated"), Regression(3, 5)]

@@ -8,9 +8,9 @@ import pytest
 import torch
 
 import ice_nb as ice
-from ice_nb.links.troubles import Trouble, plain_method
+from ice_nb.studies.faults import Trouble, plain_method
 
-EXPERIMENT = runpy.run_path(str(Path(__file__).parents[1] / "experiments" / "detection.py"))
+EXPERIMENT = runpy.run_path(str(Path(__file__).parents[1] / "studies" / "detection.py"))
 honesty = EXPERIMENT["honesty"]
 
 TROUBLES = [

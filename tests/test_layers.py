@@ -22,8 +22,12 @@ LAYERS = [
     "models",
     "training",
     "theory",
+    "front_door",
     "experiment",
+    "interop",
+    "cli",
     "correlated",
+    "studies",  # Last, so that nothing in the library imports it
 ]
 
 
@@ -51,7 +55,7 @@ def test_imports_point_one_way():
             if path[0] != "ice_nb" or path[1:] == ["__version__"]:
                 continue
             through_the_front = len(path) == 1 or path[1] not in tops
-            if through_the_front and parts[:2] == ("experiment", "cli"):
+            if through_the_front and parts[0] == "cli":
                 continue  # The command is a user of the package, and starts fast by its lazy names.
             if through_the_front or rank(path[1]) > rank(parts[0]):
                 upwards.append(f"{'.'.join(parts)} imports {'.'.join(path)}")

@@ -6,7 +6,7 @@ import torch
 
 import ice_nb as ice
 from ice_nb.checks import generator
-from ice_nb.experiment.deploy import _Replay
+from ice_nb.interop.onnx_export import _Replay
 
 
 def briefly_trained(link, folder):

@@ -17,7 +17,7 @@ needs_data = pytest.mark.skipif(
 
 
 def script(name):
-    return runpy.run_path(str(Path(__file__).parents[1] / "experiments" / f"prepare_{name}.py"))
+    return runpy.run_path(str(Path(__file__).parents[1] / "studies" / f"prepare_{name}.py"))
 
 
 @needs_data

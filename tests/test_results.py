@@ -26,7 +26,7 @@ Experiment(__file__, weights=[]).write("answer", pd.DataFrame({"value": [41]}))
 @pytest.fixture
 def script(tmp_path, monkeypatch):
     "A script in a small repository with no history, which is the working folder."
-    path = tmp_path / "experiments" / "answer.py"
+    path = tmp_path / "studies" / "answer.py"
     path.parent.mkdir()
     path.write_text(SCRIPT)
     monkeypatch.chdir(tmp_path)
@@ -99,7 +99,7 @@ def test_work_does_not_resume_across_arguments_or_data(script, tmp_path):
     sys.argv.append(str(data))
     (data / "gains.npy").write_text("first")
     first = Experiment(script, data=data)
-    assert first.origin["command"] == "python experiments/answer.py $ICE_NB_MEASURED"
+    assert first.origin["command"] == "python studies/answer.py $ICE_NB_MEASURED"
     assert Experiment(script, data=data).folder == first.folder
     (data / "gains.npy").write_text("second")
     second = Experiment(script, data=data)
@@ -114,7 +114,7 @@ def test_the_commit_is_recorded_with_any_change_to_it(script, package, monkeypat
     assert Experiment(script).origin["commit"] == "abc"
 
     git = "git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false"
-    for line in ("init -q", "add experiments ice_nb/*.py ice_nb/training", "commit -qm first"):
+    for line in ("init -q", "add studies ice_nb/*.py ice_nb/training", "commit -qm first"):
         subprocess.run(shlex.split(f"{git} {line}"), check=True)
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     origin = Experiment(script, weights=[]).origin

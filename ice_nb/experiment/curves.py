@@ -24,7 +24,7 @@ from ..checks import flag, generator, integer, pick_device, real
 from ..detection.result import Detection
 from .coded import binomial_interval
 from .evaluation import Receivers, by_label, find_receiver, known_channel
-from .front_door import default_receiver
+from ..front_door import default_receiver
 from ..links.channels import draw
 from ice_nb.links.coding import (
     SMALL_GRAPH_BITS,

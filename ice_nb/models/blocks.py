@@ -14,7 +14,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..checks import integer
-from ..detection.frames.predictors import State
+from ..detection.sequential.predictors import State
 
 # %% ../../nbs/models/blocks.ipynb #98f4d0b8
 def weights(std: float, *shape: int) -> nn.Parameter:

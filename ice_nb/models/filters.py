@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor, nn
 
-from ..detection.frames.predictors import Predictor, State
+from ..detection.sequential.predictors import Predictor, State
 from .blocks import Linear, Stack, weights
 from ..posterior import Belief, inverse, outer, power, product
 from ..signals import Constellation

@@ -13,7 +13,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..detection.frames.predictors import Estimator
+from ..detection.sequential.predictors import Estimator
 from .blocks import Linear, Stack, weights
 from ..signals import Constellation
 

@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from ..detection.detector import Task
-from ..detection.frames.predictors import State
+from ..detection.sequential.predictors import State
 from ..links.converters import Converter
 from . import planes
 from .blocks import Linear, weights

@@ -17,8 +17,8 @@ from torch import Tensor
 from ..checks import integer
 from ..detection.detector import Task
 from ..detection.frames.detector import FrameDetector
-from ..detection.frames.predictors import State
 from ..detection.result import Detection
+from ..detection.sequential.predictors import State
 from .filters import FilterTransformer, as_real, correlations, recent_moments
 from ..posterior import Belief, power
 

@@ -19,8 +19,8 @@ from tqdm import tqdm
 
 from ..cores import side_by_side, workers
 from ..detection.detector import Detector, Task
-from ..detection.frames.predictors import Estimator, in_windows
 from ..detection.result import Detection, map_batch
+from ..detection.sequential.predictors import Estimator, in_windows
 
 # %% ../../nbs/receivers/batching.ipynb #20693171
 CPU_NUMBERS = 2**21  # 8 MB in single precision, about a core's share of the cache

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from ..checks import integer, real
 from ..detection.detector import Detector, Task
-from ..detection.frames.predictors import Predictor, State
 from ..detection.result import Detection
+from ..detection.sequential.predictors import Predictor, State
 from ..links.link import Link
 from ..posterior import Belief, inverse, outer, power, product
 from .on_grids import LeastSquaresPlan, LMMSEPlan, Plan, modes

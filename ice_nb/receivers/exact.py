@@ -15,7 +15,7 @@ import torch
 from torch import Tensor
 
 from ..checks import choice, integer
-from ..detection.frames.predictors import Predictor, State, shifted
+from ..detection.sequential.predictors import Predictor, State, shifted
 from ..links.channels import Gaussians, quadrature
 from ..links.link import Link
 from ..posterior import Belief, bayes_rule, inverse, log_determinant, outer, power, product

@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ..checks import integer
-from ..detection.frames.predictors import Estimator
+from ..detection.sequential.predictors import Estimator
 from ..links.link import Frames, Link, describe
 from ..paths import output_folder
 from ..receivers.receiver import Receiver

@@ -14,11 +14,11 @@ from torch import Tensor
 
 from ..detector import Task
 from .contexts import CONTEXTS, ORDER, SUMS
-from .cursor import State
 from .paths import FIRST_SHAPE
-from .predictors import Predictor
 from .scores import NOISE_FLOOR
 from ..result import Detection
+from ..sequential.cursor import State
+from ..sequential.predictors import Predictor
 from ...posterior import Belief, power
 
 # %% ../../../nbs/detection/frames/streams.ipynb #a2c840be

@@ -1,0 +1,3 @@
+"""The `ice-nb` command."""
+
+from ice_nb.cli.main import app as app
