@@ -13,9 +13,9 @@ from ice_nb.training.runs import default_run_dir, load_tensors, read_config
 FORMAT1 = Path(__file__).parent / "fixtures" / "format1"
 RUNS = [
     f"{release}/{case}"
-    for release in ("0.1.0", "0.2.0")
+    for release in ("0.1.0", "0.2.0", "0.3.0")
     for case in ("predictive", "scale-free", "gpt2", "rnn", "cnn", "quantized-streams")
-]
+] + ["0.3.0/measured"]
 LINK = ice.scenario("time-varying", snr_db=10, length=6, antennas=2)
 QUANTIZED = ice.Link(ice.Quantized(ice.Rayleigh(2, streams=2)), "qpsk", (5, 15), 6)
 FIRST_DEFAULT = {"evidence": False, "heads": 2, "components": 6}  # The changelog's upgrade step
@@ -28,6 +28,15 @@ def test_a_released_run_loads_with_the_same_outputs(run):
     np.testing.assert_allclose(log_p, stored["log_posterior"], atol=1e-4, rtol=1e-4)
 
 
+def test_a_released_slot_reader_loads_with_the_same_outputs():
+    folder = FORMAT1 / "0.3.0" / "slot-reader"
+    stored = np.load(folder / "expected.npz")
+    found = ice.load(folder).detect(
+        stored["y"], ice.Grid(stored["pilots"], stored["data"]), "16qam"
+    )
+    np.testing.assert_allclose(found.llr, stored["llr"], atol=1e-2, rtol=1e-2)
+
+
 @pytest.mark.parametrize("run", RUNS)
 def test_a_released_checkpoint_resumes(run, tmp_path):
     unfinished = shutil.ignore_patterns("weights.*")
@@ -37,6 +46,8 @@ def test_a_released_checkpoint_resumes(run, tmp_path):
     if run.startswith("0.1.0") and config["architecture"] == "predictive":
         settings |= FIRST_DEFAULT
     link = QUANTIZED if "quantized" in run else LINK
+    if "measured" in run:
+        link = ice.Link(ice.Measured(np.load(folder / "expected.npz")["gains"]), "qpsk", 10, 6)
     ice.train(link, folder, config["architecture"], device="cpu", progress=False, **settings)
 
     # Training magnifies rounding, so the final weights depend on the processor.
