@@ -95,6 +95,7 @@ website:
           - 13_coded_links.ipynb
           - 14_speed.ipynb
           - 15_slots.ipynb
+          - 15b_slot_results.ipynb
       - section: Guides
         contents:
           - guides/detect_your_capture.ipynb
