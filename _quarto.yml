@@ -212,7 +212,6 @@ website:
               - files/axes.ipynb
               - files/reading.ipynb
               - files/writing.ipynb
-              - experiment/constellation_files.ipynb
           - section: The command
             contents:
               - cli/main.ipynb
@@ -230,7 +229,6 @@ website:
             contents:
               - checks.ipynb
               - parameters.ipynb
-              - paths.ipynb
               - cores.ipynb
               - storage.ipynb
               - style.ipynb

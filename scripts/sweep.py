@@ -18,7 +18,7 @@ import papermill
 import typer
 
 from ice_nb.parameters import as_value
-from ice_nb.paths import input_file, output_folder
+from ice_nb.storage import input_file, output_folder
 
 TRAIN = Path(__file__).resolve().parents[1] / "nbs" / "06_train.ipynb"
 LONGEST_NAME = 100  # Of a run's folder, before its hash

@@ -15,8 +15,7 @@ import sigmf
 
 from ice_nb import files, read_array
 from ice_nb.files import write_arrays
-from ice_nb.paths import output_file
-from ice_nb.storage import atomic
+from ice_nb.storage import atomic, output_file
 
 INPUTS = Path(__file__).parent / "inputs"
 Y = (np.random.default_rng(0).normal(size=(5, 3, 2, 2)) @ [1, 1j]).astype(np.complex64)

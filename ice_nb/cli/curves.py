@@ -32,7 +32,7 @@ from ice_nb.cli.options import (
     whole_option,
 )
 from ..parameters import as_value
-from ..paths import output_file
+from ..storage import output_file
 
 # %% ../../nbs/cli/curves.ipynb #a4f76815
 MOST_POINTS = 1000
@@ -60,7 +60,7 @@ def read_sweep(
 def _receiver(name: str, model_class: str | None) -> Any:
     "The name itself, or, for a run of the user's own model, that model."
     from ice_nb.experiment.store import load
-    from ice_nb.paths import as_path
+    from ice_nb.storage import as_path
     from ice_nb.training.runs import read_config
 
     folder = as_path("each receiver", name)

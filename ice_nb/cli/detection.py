@@ -23,7 +23,7 @@ from ice_nb.cli.options import (
     read_snr,
     whole_option,
 )
-from ..paths import as_path, output_file
+from ..storage import as_path, output_file
 
 # %% ../../nbs/cli/detection.ipynb #8ddb2702
 _CAPTURE = "Received samples: .npz, .npy, .mat, text, SigMF or raw interleaved IQ."
@@ -88,7 +88,7 @@ def detect(
     from ice_nb.cli import captures, findings
     from ice_nb.cli.pilots import PilotSource
     from ice_nb.cli.receivers import assuming
-    from ice_nb.experiment.constellation_files import pilot_unit, read_constellation
+    from ice_nb.experiment.named_links import pilot_unit, read_constellation
     from ice_nb.files.reading import find_array
     from ice_nb.files.writing import OUTPUTS
     from ice_nb.front_door import default_receiver

@@ -16,7 +16,7 @@ from ..experiment.named_links import make_link
 from ..files.reading import MAX_VALUES, find_array
 from ..links.grid import Grid, comb_grid
 from ..links.link import Link
-from ..paths import as_path
+from ..storage import as_path
 
 # %% ../../nbs/cli/grids.ipynb #eb92ed38
 SUBCARRIERS = 48  # Four resource blocks

@@ -17,8 +17,8 @@ from ..checks import integer
 from .options import is_typed, read_numbers
 from ..files.axes import arrange, axis_names, is_vector
 from ..files.reading import find_array, find_named, variables
-from ..paths import as_path
 from ..receivers.inputs import agreement
+from ..storage import as_path
 
 # %% ../../nbs/cli/pilots.ipynb #a7296c57
 @dataclass(frozen=True)

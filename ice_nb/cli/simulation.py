@@ -28,7 +28,7 @@ from ice_nb.cli.options import (
     read_snr,
     whole_option,
 )
-from ..paths import output_file
+from ..storage import output_file
 
 # %% ../../nbs/cli/simulation.ipynb #55cb07a9
 def _frames(link: Any, count: int, at: Any, seed: int) -> tuple[dict[str, Any], Any]:

@@ -34,7 +34,7 @@ from ice_nb.cli.options import (
     read_snr,
     whole_option,
 )
-from ..paths import output_folder
+from ..storage import output_folder
 
 # %% ../../nbs/cli/training.ipynb #e94f4283
 def _links(

@@ -18,8 +18,7 @@ from torch import nn
 from ..checks import generator, integer, pick_device
 from .attention import build
 from .prompts import Prompts, Regression
-from ..paths import output_folder
-from ..storage import fingerprint
+from ..storage import fingerprint, output_folder
 from ..training.loop import BLOCK, Batch, fit
 from ..training.optimizers import Recipe
 from ..training.runs import default_run_dir

@@ -22,10 +22,10 @@ from .causality import refuse_peeking
 from .store import load, shipped
 from ..links.link import Frames, Link
 from ..links.measured import Measured
-from ..paths import as_path
 from ..posterior import Belief, power
 from ..receivers.exact import BASELINES, CLASSICAL, MAX_LENGTH, baseline
 from ..receivers.receiver import Receiver
+from ..storage import as_path
 
 # %% ../../nbs/experiment/evaluation.ipynb #83f639cb
 # Log-posteriors `(frames, length, symbols)`, from frames with their channel and context in view

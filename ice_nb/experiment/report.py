@@ -25,9 +25,8 @@ from .training import train
 from ..files.writing import write_table
 from ..links.link import Link, describe
 from ..links.measured import Measured
-from ..paths import output_folder
 from ..receivers.receiver import Receiver
-from ..storage import atomic, fingerprint
+from ..storage import atomic, fingerprint, output_folder
 from ..style import Plot, curve, legend, panels
 from ..training.runs import default_run_dir
 

@@ -21,8 +21,8 @@ from ..models.predictive import PredictiveConfig, PredictiveTransformer
 from ..models.reader import ReaderConfig, SlotReader
 from ..models.scale_free import ScaleFreeConfig, ScaleFreeTransformer, Universal
 from ..models.sequence import RNN, CausalCNN, CNNConfig, RNNConfig
-from ..paths import as_path
 from ..receivers.receiver import Receiver
+from ..storage import as_path
 from ..training.loop import seeded
 from ..training.runs import load_tensors, read_config
 

@@ -35,11 +35,10 @@ from ice_nb.models.own import (
     storable,
     version_of,
 )
-from ..paths import output_folder
 from ..posterior import power
 from ..receivers.receiver import Receiver
 from ..signals import noise_variance
-from ..storage import fingerprint
+from ..storage import fingerprint, output_folder
 from ..training.loop import Batch, Source, fit
 from ..training.optimizers import Recipe
 from ..training.runs import default_run_dir

@@ -20,7 +20,7 @@ from .numpy_files import npy_contents, npz_contents
 from .raw import IQ_SUFFIXES, IQ_TYPES, raw_contents
 from .sigmf_files import sigmf_contents
 from .text import text_contents
-from ..paths import as_path, input_file
+from ..storage import as_path, input_file
 
 # %% ../../nbs/files/reading.ipynb #f3875820
 _NAMED = {".npz": npz_contents, ".mat": mat_contents}

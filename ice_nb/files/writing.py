@@ -14,8 +14,7 @@ import numpy as np
 import pandas as pd
 import scipy.io
 
-from ..paths import output_file
-from ..storage import atomic
+from ..storage import atomic, output_file
 
 # %% ../../nbs/files/writing.ipynb #e61f1df0
 OUTPUTS = (".npz", ".mat", ".csv")

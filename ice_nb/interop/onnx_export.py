@@ -25,11 +25,10 @@ from torch.fx.node import map_aggregate
 from ..checks import integer, optional
 from ..detection.sequential.predictors import in_windows
 from ..models.filters import FilterTransformer
-from ..paths import output_file
 from ..receivers.inputs import MAX_ANTENNAS, MAX_FRAME, Intake
 from ..receivers.receiver import Receiver
 from ..signals import Constellation
-from ..storage import atomic
+from ..storage import atomic, output_file
 
 # %% ../../nbs/interop/onnx_export.ipynb #55f4e416
 @dataclass

@@ -20,9 +20,8 @@ from torch import Tensor, nn
 
 from ..checks import generator
 from .gpt2 import Classifier
-from ..paths import input_file
 from ..signals import Constellation
-from ..storage import fingerprint
+from ..storage import fingerprint, input_file
 
 # %% ../../nbs/models/own.ipynb #7ca107f0
 Maker = Callable[..., nn.Module]  # A class, or a function that builds a module

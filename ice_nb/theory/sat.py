@@ -17,9 +17,9 @@ from torch import Tensor, nn
 from ..checks import integer
 from ..detection.sequential.predictors import Estimator
 from ..links.link import Frames, Link, describe
-from ..paths import output_folder
 from ..receivers.receiver import Receiver
 from ..signals import Constellation, noise_variance
+from ..storage import output_folder
 from ..training.loop import Batch, fit
 from ..training.optimizers import Recipe
 from ..training.runs import default_run_dir

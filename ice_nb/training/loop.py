@@ -25,8 +25,7 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from ..checks import flag, generator, optional, pick_device, real
-from ..paths import output_folder
-from ..storage import atomic
+from ..storage import atomic, output_folder
 from .optimizers import Recipe, optimizers
 from .results import hardware
 from .runs import load_tensors, open_run, save_tensors

@@ -18,8 +18,7 @@ import safetensors
 import safetensors.torch
 import torch
 
-from ..paths import output_folder
-from ..storage import PARTIAL, atomic, fingerprint
+from ..storage import PARTIAL, atomic, fingerprint, output_folder
 
 # %% ../../nbs/training/runs.ipynb #b07b37cb
 def save_tensors(
