@@ -3,8 +3,8 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH):$(CURDIR)/.tools/bin
 BIN := .venv/bin
 ENV := .venv/.installed
-# timing.py is not a script, and releases.py takes the folder of an older checkout.
-BENCHMARKS ?= $(filter-out benchmarks/timing.py benchmarks/releases.py,$(wildcard benchmarks/*.py))
+# timing.py is not a script.
+BENCHMARKS ?= $(filter-out benchmarks/timing.py,$(wildcard benchmarks/*.py))
 
 .PHONY: train test docs check-site package lab export results benchmark
 

@@ -186,7 +186,6 @@ website:
               - training/optimizers.ipynb
               - training/runs.ipynb
               - training/results.ipynb
-              - training/sources.ipynb
           - section: Experiments
             contents:
               - experiment/training.ipynb

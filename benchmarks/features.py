@@ -25,10 +25,7 @@ import typer
 from timing import once, seconds
 
 import ice_nb as ice
-from ice_nb import (
-    cli,  # noqa: F401 (the command's code belongs in the fingerprint)
-    correlated,
-)
+from ice_nb import correlated
 from ice_nb.experiment.store import shipped
 from ice_nb.files import read_array, write_arrays
 from ice_nb.training.results import Experiment

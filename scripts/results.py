@@ -6,11 +6,14 @@ A name may be a pattern, such as 'paper_*'. nbs/training/results.ipynb says what
 """
 
 import json
+import math
 import os
+import runpy
 import shlex
 import subprocess
 import sys
 from collections import defaultdict
+from collections.abc import Callable
 from fnmatch import fnmatch
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,10 +22,12 @@ from typing import Annotated, Any
 import torch
 import typer
 
-from ice_nb.training.results import DATA
-from ice_nb.training.sources import source_fingerprint
+from ice_nb import __version__
+from ice_nb.training.results import DATA, SPOT_CHECKS
 
 Record = dict[str, Any]
+# Processors differ by about 1e-5 in a check, and no table is quoted to four figures.
+TOLERANCE = 1e-3
 
 
 def records(patterns: list[str]) -> dict[str, Record]:
@@ -39,11 +44,23 @@ def records(patterns: list[str]) -> dict[str, Record]:
     return {name: record for name, record in found.items() if "command" in record}
 
 
-def is_stale(record: Record) -> bool:
-    script = shlex.split(record["command"])[1]
-    if record.get("fingerprint") is None:
-        return True
-    return record["fingerprint"] != source_fingerprint(script, record["weights"])
+def agree(stored: list[float], today: list[float]) -> bool:
+    if len(stored) != len(today):
+        return False
+    pairs = zip(stored, today, strict=True)
+    return all(math.isclose(old, new, rel_tol=TOLERANCE) for old, new in pairs)
+
+
+def why_stale(record: Record, numbers: Callable[[str], list[float]]) -> list[str]:
+    "The reasons to make a table again. `numbers` gives today's outcome of a spot check."
+    checks = record.get("checks")
+    if checks is None or None in checks.values():
+        return ["its spot checks are unknown"]
+    changed = [name for name, stored in checks.items() if not agree(stored, numbers(name))]
+    reasons = [f"'{name}' has changed" for name in changed]
+    if record["command"].startswith("python benchmarks/") and record["version"] != __version__:
+        reasons.append(f"it times release {record['version']}")
+    return reasons
 
 
 def lacking(record: Record) -> list[str]:
@@ -56,8 +73,6 @@ def lacking(record: Record) -> list[str]:
         elif need == "data":
             if not os.environ.get(DATA):
                 missing.append(f"third-party data in ${DATA}")
-        elif need == "checkout":
-            missing.append("a checkout of an older release")
         elif find_spec(need) is None:
             missing.append(f"`pip install {need}`")
     return missing
@@ -76,9 +91,11 @@ def main(
     only_list: Annotated[bool, typer.Option("--list", help="Rebuild nothing.")] = False,
 ) -> None:
     tables = records(names or ["*"])
+    numbers = runpy.run_path(SPOT_CHECKS)["numbers"]  # It runs each check once.
+    reasons = {name: why_stale(record, numbers) for name, record in tables.items()}
     stale = defaultdict(list)  # One command may write several tables.
     for name, record in tables.items():
-        if is_stale(record):
+        if reasons[name]:
             stale[record["command"]].append(name)
     print(f"{sum(map(len, stale.values()))} of {len(tables)} tables are stale.")
 
@@ -89,6 +106,7 @@ def main(
         took = f", in {record['run_seconds']} s" if "run_seconds" in record else ""
         commit = (record.get("commit") or "no commit")[:9]
         print(f"\n{', '.join(made)}\n    {command}\n    From {commit}, {record['hardware']}{took}.")
+        print(f"    Stale because {', and '.join(reasons[made[0]])}.")
         if missing:
             print(f"    Left as it is: it needs {' and '.join(missing)}.")
         else:

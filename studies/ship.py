@@ -17,9 +17,6 @@ import typer
 
 import ice_nb as ice
 from ice_nb.checks import pick_device
-
-# The notebook runs these. Naming them here puts them in the table's fingerprint.
-from ice_nb.experiment import report, training  # noqa: F401
 from ice_nb.training.results import Experiment
 
 ROOT = Path(__file__).resolve().parents[1]

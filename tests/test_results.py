@@ -3,23 +3,32 @@
 import json
 import runpy
 import shlex
-import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from ice_nb.training import sources
-from ice_nb.training.results import Experiment, read_result
-from ice_nb.training.sources import source_fingerprint
+import ice_nb as ice
+from ice_nb.training import results
+from ice_nb.training.results import SPOT_CHECKS, Experiment, read_result
 
 ROOT = Path(__file__).parents[1]
 SCRIPT = """
 import pandas as pd
 from ice_nb.training.results import Experiment
 
-Experiment(__file__, weights=[]).write("answer", pd.DataFrame({"value": [41]}))
+Experiment(__file__).write("answer", pd.DataFrame({"value": [41]}))
+"""
+CHECK = """
+import json
+
+def numbers(name):
+    return [{}]
+
+if __name__ == "__main__":
+    print(json.dumps({{"gain": numbers("gain")}}))
 """
 
 
@@ -29,21 +38,12 @@ def script(tmp_path, monkeypatch):
     path = tmp_path / "studies" / "answer.py"
     path.parent.mkdir()
     path.write_text(SCRIPT)
+    (tmp_path / SPOT_CHECKS).write_text(CHECK.format(1.0))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(path)])
     monkeypatch.delenv("ICE_NB_COMMIT", raising=False)
     monkeypatch.delenv("ICE_NB_MEASURED", raising=False)
     return path
-
-
-@pytest.fixture
-def package(tmp_path, monkeypatch):
-    "A copy of the package, which fingerprints read in place of the real one."
-    copy = shutil.copytree(
-        sources.PACKAGE, tmp_path / "ice_nb", ignore=shutil.ignore_patterns("*.pyc")
-    )
-    monkeypatch.setattr(sources, "PACKAGE", copy)
-    return copy
 
 
 def append(path, text):
@@ -54,43 +54,45 @@ def make_results(*names, only_list=False):
     runpy.run_path(str(ROOT / "scripts" / "results.py"))["main"](list(names), only_list)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "import ice_nb as ice\nice.load('time-varying')",
-        "from ice_nb import load",
-        "from ice_nb.experiment import store",
-        "def late():\n    from ice_nb.experiment.store import load",
-    ],
-)
-def test_fingerprint_follows_imports_to_distant_code(text, script, package):
-    script.write_text(text)
-    before = source_fingerprint(script)
-    append(package / "posterior.py", "\n# A comment\n")
-    append(package / "correlated" / "risks.py", "\nUNUSED_BY_THE_SCRIPT = 1\n")
-    assert source_fingerprint(script) == before
-    append(package / "posterior.py", "\nCHANGED = 1\n")
-    assert source_fingerprint(script) != before
+def spot_checks():
+    return runpy.run_path(str(ROOT / SPOT_CHECKS))
 
 
-def test_fingerprint_covers_the_named_weights_or_all(script, package):
-    choices = [None, ["universal"], ["time-varying"]]
-    before = [source_fingerprint(script, models) for models in choices]
-    append(package / "weights" / "universal" / "weights.safetensors", "x")
-    after = [source_fingerprint(script, models) for models in choices]
-    assert [old != new for old, new in zip(before, after, strict=True)] == [True, True, False]
+def edit_record(**changes):
+    record = Path("results/answer.json")
+    record.write_text(json.dumps(json.loads(record.read_text()) | changes))
 
 
-def test_fingerprint_is_the_same_under_every_python(script):
-    script.write_text(
-        "class A:\n    def f(self, x, *, y=None):\n        return f'{x:>{y}} é', {**x}\n"
-    )
-    assert source_fingerprint(script, []) == "d9e0e772c9d9c524"
+def test_every_spot_check_runs_and_every_stored_one_exists():
+    module = spot_checks()
+    for name in module["CHECKS"]:
+        assert module["numbers"](name) and min(module["numbers"](name)) > 0, name
+    named = {name for names in module["RESTS_ON"].values() for name in names}
+    for path in ROOT.glob("results/*.json"):
+        named |= set(json.loads(path.read_text(encoding="utf-8")).get("checks", {}))
+    assert named <= set(module["CHECKS"])
 
 
-def test_a_misspelt_model_is_refused(script):
-    with pytest.raises(ValueError, match="universl.*universal"):
-        Experiment(script, weights=["universl"])
+@pytest.mark.parametrize("name", ["frames", "frames_of_streams", "slots"])
+def test_a_check_notices_a_detector_that_is_one_percent_surer(name, monkeypatch):
+    agree = runpy.run_path(str(ROOT / "scripts" / "results.py"))["agree"]
+    before = spot_checks()["numbers"](name)
+    assert agree(before, spot_checks()["numbers"](name))
+    detect = ice.detect
+
+    def surer(*arguments, **options):
+        found = detect(*arguments, **options)
+        return replace(found, marginals=(1.01 * found.marginals).log_softmax(-1))
+
+    monkeypatch.setitem(vars(ice), "detect", surer)
+    assert not agree(before, spot_checks()["numbers"](name))
+
+
+def test_a_command_rests_on_its_longest_match_or_on_everything():
+    module = spot_checks()
+    assert "training gpt2" in module["rests_on"]("python studies/paper.py --size full")
+    assert "training gpt2" not in module["rests_on"]("python studies/paper.py --size shipped")
+    assert module["rests_on"]("python studies/new.py") == list(module["CHECKS"])
 
 
 def test_work_does_not_resume_across_arguments_or_data(script, tmp_path):
@@ -108,30 +110,32 @@ def test_work_does_not_resume_across_arguments_or_data(script, tmp_path):
     assert len({first.folder, second.folder, third.folder}) == 3
 
 
-def test_the_commit_is_recorded_with_any_change_to_it(script, package, monkeypatch):
+def test_the_commit_is_recorded_with_any_change_to_it(script, monkeypatch):
+    monkeypatch.setattr(results, "files", lambda package: script.parent)
     assert Experiment(script).origin["commit"] is None
     monkeypatch.setenv("ICE_NB_COMMIT", "abc")
     assert Experiment(script).origin["commit"] == "abc"
 
     git = "git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false"
-    for line in ("init -q", "add studies ice_nb/*.py ice_nb/training", "commit -qm first"):
+    for line in ("init -q", "add studies", "commit -qm first"):
         subprocess.run(shlex.split(f"{git} {line}"), check=True)
     head = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
-    origin = Experiment(script, weights=[]).origin
+    origin = Experiment(script).origin
     assert (origin["commit"], origin["modified"]) == (head, False)
     append(script, "\nMORE = 1\n")
-    assert Experiment(script, weights=[]).origin["modified"]
+    assert Experiment(script).origin["modified"]
 
 
 def test_only_stale_tables_are_rebuilt(script, capsys):
     runpy.run_path(str(script))
-    append(script, "# A comment\n")
+    Path(SPOT_CHECKS).write_text(CHECK.format(1.0001))  # As on another processor
     make_results()
     assert "0 of 1 tables are stale" in capsys.readouterr().out
 
+    Path(SPOT_CHECKS).write_text(CHECK.format(1.01))
     script.write_text(SCRIPT.replace("41", "42"))
     make_results(only_list=True)
-    assert "1 of 1 tables are stale" in capsys.readouterr().out
+    assert "'gain' has changed" in capsys.readouterr().out
     assert read_result("answer").value.item() == 41
     make_results("ans*")
     assert read_result("answer").value.item() == 42
@@ -139,13 +143,29 @@ def test_only_stale_tables_are_rebuilt(script, capsys):
         make_results("question")
 
 
-@pytest.mark.parametrize("need", ["gpu", "data", "checkout", "no_such_library"])
+@pytest.mark.parametrize("need", ["gpu", "data", "no_such_library"])
 def test_a_table_stays_when_the_machine_lacks_what_it_needs(need, script, capsys, monkeypatch):
     monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     runpy.run_path(str(script))
-    record = Path("results/answer.json")
-    record.write_text(json.dumps(json.loads(record.read_text()) | {"needs": [need]}))
+    edit_record(needs=[need], checks={"gain": [2.0]})
     script.write_text(SCRIPT.replace("41", "42"))
     make_results()
     assert "Left as it is" in capsys.readouterr().out
     assert read_result("answer").value.item() == 41
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"version": "0.1.0"}, "0 of 1 tables"),
+        ({"command": "python benchmarks/answer.py"}, "0 of 1 tables"),
+        ({"command": "python benchmarks/answer.py", "version": "0.1.0"}, "times release 0.1.0"),
+        ({"checks": {"gain": None}}, "checks are unknown"),
+        ({"checks": {"gain": [1.0, 1.0]}}, "'gain' has changed"),
+    ],
+)
+def test_old_timings_and_unknown_checks_are_stale(changes, said, script, capsys):
+    runpy.run_path(str(script))
+    edit_record(**changes)
+    make_results(only_list=True)
+    assert said in capsys.readouterr().out
