@@ -127,6 +127,7 @@ website:
             contents:
               - detection/detector.ipynb
               - detection/result.ipynb
+              - detection/fit.ipynb
               - detection/picture.ipynb
               - detection/sequential/predictors.ipynb
               - detection/sequential/cursor.ipynb

@@ -7,13 +7,14 @@ __all__ = ['Spectrum', 'Detection', 'map_batch']
 
 # %% ../../nbs/detection/result.ipynb #9df619f3
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import torch
 from torch import Tensor
 
+from .fit import Diagnosis
 from ..signals import MAX_SYMBOLS, Constellation, bits_of, llr
 
 # %% ../../nbs/detection/result.ipynb #8c8ffd8c
@@ -50,8 +51,11 @@ class Detection:
     equalized: Tensor | None = None
     snr_db: Tensor | None = None  # Of one stream at one antenna, in each frame or slot, `(...)`
     spectrum: Spectrum | None = None  # From a receiver that infers one
-    # Boolean `(...)`, from a receiver that tests it: whether the pilots fit the samples
+    # Boolean `(...)`, from a receiver that tests it: whether what it was told fits the samples
     fits: Tensor | None = None
+    # From the same: what is likeliest to be wrong, or what it mended, such as a pilot boost.
+    # `diagnosis.describe(number)` says it in words
+    diagnosis: Diagnosis | None = None
 
     def __repr__(self) -> str:
         shape = tuple(self.marginals.shape[:-2])
@@ -146,23 +150,26 @@ _BATCHED = {
         "channel",
         "equalized",
         "snr_db",
+        "spectrum",
         "fits",
+        "diagnosis",
     ),
     Spectrum: ("doppler", "delay"),
+    Diagnosis: tuple(field.name for field in fields(Diagnosis)),
 }
 
 
 def _changed(change: Callable[..., Tensor], first: Any, *others: Any) -> Any:
-    fields = {}
+    changed = {}
     for name in _BATCHED[type(first)]:
-        if getattr(first, name) is not None:
-            fields[name] = change(*(getattr(each, name) for each in (first, *others)))
-    return replace(first, **fields)
+        values = [getattr(each, name) for each in (first, *others)]
+        if isinstance(values[0], Tensor):
+            changed[name] = change(*values)
+        elif values[0] is not None:
+            changed[name] = _changed(change, *values)
+    return replace(first, **changed)
 
 
 def map_batch(change: Callable[..., Tensor], *results: Detection) -> Detection:
     "The first result, with each batched tensor replaced by `change` of that of every result."
-    changed = _changed(change, *results)
-    if changed.spectrum is None:
-        return changed
-    return replace(changed, spectrum=_changed(change, *(each.spectrum for each in results)))
+    return _changed(change, *results)

@@ -41,7 +41,7 @@ def cut(count: int, most: int) -> list[slice]:
 # %% ../../nbs/receivers/batching.ipynb #d4c6dcbc
 def _as(y: Tensor, tensor: Tensor) -> Tensor:
     "`tensor` on the device of `y`, and in its precision."
-    if tensor.dtype == torch.bool:
+    if tensor.dtype in (torch.bool, torch.long):
         return tensor.to(y.device)
     return tensor.to(y if tensor.is_complex() else y.real)
 

@@ -19,6 +19,8 @@ from torch import Tensor
 
 from ..checks import complex_tensor, integer
 from ..detection.detector import Detector, Task
+from ..detection.fit import MISFIT
+from ..detection.result import Detection
 from ..links.grid import LEAST_SEPARATION, Grid, separation, streams_not_apart
 from .limits import WAY_OUT, Limits, mean_power
 from ..signals import MAX_SYMBOLS, SURE_LLR, Constellation, as_constellation
@@ -297,24 +299,28 @@ def prior_llrs(given: Any, leading: tuple[int, ...], data: int, bits: int) -> Te
 
 # %% ../../nbs/receivers/inputs.ipynb #7e0a4f22
 class PilotsDoNotFit(ValueError):
-    "The samples show no sign of the pilots, so they may hold no signal at all."
+    "The samples contradict the pilots or the constellation, or hold no signal at all."
 
 
-def check_fit(fits: Tensor | None, on_grid: bool) -> None:
-    "Refuse a result whose pilots fit none of its frames or slots, and warn if they miss some."
-    if fits is None or fits.all():
+def check_fit(found: Detection, on_grid: bool) -> None:
+    "Refuse a result that fits none of its frames or slots, and warn if it misses some."
+    if found.fits is None or found.fits.all():
         return
+    missed = (~found.fits).nonzero()[:, 0]
+    cause = MISFIT
+    if found.diagnosis is not None:
+        commonest = found.diagnosis.cause[missed].mode().indices
+        cause = found.diagnosis.describe(int(missed[commonest]))
     advice = (
-        "Check their values, with any boost over the data, their places, and the order of y's "
-        "axes. The signal may also be too weak to find."
+        "Check the constellation, the pilots' values and places, and the order of y's axes. The "
+        "signal may also be too weak to find."
     )
-    if not fits.any():
-        raise PilotsDoNotFit(f"the pilots do not fit the samples. {advice}")
-    missed = (~fits).flatten().nonzero()
+    if not found.fits.any():
+        raise PilotsDoNotFit(f"{cause}. {advice}")
     _warn(
-        f"the pilots do not fit the samples in {len(missed)} of {fits.numel()} "
-        f"{'slots' if on_grid else 'frames'}, first in number {int(missed[0])}; the result's "
-        f"`fits` marks them, and their symbols stay in doubt. {advice}"
+        f"{cause} in {len(missed)} of {len(found.fits)} {'slots' if on_grid else 'frames'}, first "
+        f"in number {int(missed[0])}; the result's `fits` marks them, and their symbols stay in "
+        f"doubt. {advice}"
     )
 
 

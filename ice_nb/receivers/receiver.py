@@ -109,7 +109,7 @@ class Receiver:
         y, x, data = read(intake, y, pilots, pilot_positions, streams)
         task = make_task(intake, y, x, data, constellation, prior_llr, beam, causal)
         found = detect_in_pieces(self.model, task, intake.like(y), progress)
-        check_fit(found.fits, isinstance(pilots, Grid))
+        check_fit(found, isinstance(pilots, Grid))
         leading = y.shape[: -data.ndim - 1]
         return map_batch(lambda tensor: tensor.reshape(leading + tensor.shape[1:]), found)
 
