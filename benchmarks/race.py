@@ -69,7 +69,7 @@ def measure(entry: Entry, frames: int, device: str) -> dict[str, Any]:
 
 def main(device: str = "cpu", gpt2: bool = False, smoke: bool = False) -> None:
     run = Experiment(__file__, smoke, pick_device(device), weights=[])
-    name, entries = "speed_race", ENTRIES
+    name, entries = "speed_race", [*ENTRIES, DEFAULT]
     if gpt2:
         name, entries = "speed_race_gpt2", [RIVAL]
     elif run.device.type == "cuda":

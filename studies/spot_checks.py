@@ -108,7 +108,9 @@ def shipped(name: str) -> Outputs:
     link = ice.scenario(scenario, "16qam" if "16qam" in name else "qpsk")
     receiver = ice.load(name, "cpu")
     sent = link.sample(8, seed=0)
-    yield surprise(receiver.log_posterior(sent.y, sent.x, link.constellation), sent.symbols)
+    found = receiver.log_posterior(sent.y, sent.x, link.constellation)
+    yield surprise(found, sent.symbols)
+    yield found.diff(dim=-1)  # Models near Bayes differ too little in their cross-entropy.
 
 
 def universal_detect() -> Outputs:
