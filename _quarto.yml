@@ -197,6 +197,7 @@ website:
               - experiment/curves.ipynb
               - experiment/coded.ipynb
               - studies/rivals.ipynb
+              - studies/data_aided.ipynb
               - studies/ldpc.ipynb
               - experiment/store.ipynb
               - experiment/report.ipynb

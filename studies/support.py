@@ -14,6 +14,7 @@ import torch
 
 import ice_nb as ice
 from ice_nb.experiment.evaluation import references, score
+from ice_nb.storage import atomic
 
 Measure = Callable[[str], pd.DataFrame]
 TEST_FRAMES = 10_500  # Contexts are drawn at random, and this leaves each at least 10,000.
@@ -52,6 +53,16 @@ def _on_one_thread(measure: Measure, case: str) -> pd.DataFrame:
     table = measure(case).assign(case=case)
     print(f"{case} is done", flush=True)
     return table
+
+
+def remembered(measure: Measure, folder: Path, case: str) -> pd.DataFrame:
+    "`measure(case)`, kept in `folder`, so that a stopped run resumes after its last whole case."
+    path = folder / f"{case}.csv"
+    if not path.exists():
+        table = measure(case)
+        with atomic(path) as scratch:
+            table.to_csv(scratch, index=False)
+    return pd.read_csv(path)
 
 
 def each_case(measure: Measure, cases: Sequence[str], jobs: int = 1) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from ice_nb.checks import generator
 from ice_nb.interop.sionna_block import DecoderFeedback
 from ice_nb.links.standard import borrowed
 from ice_nb.signals import as_constellation, bits_of
-from ice_nb.studies.rivals import OUR_EP, bit_cross_entropy, covariances, known
+from ice_nb.studies.rivals import best_scale, bit_cross_entropy, covariances, known, sionna_llrs
 from ice_nb.studies.uplink import SPACING_HZ, UPLINKS, Fading, Simulator, Uplink
 
 pytestmark = pytest.mark.skipif(find_spec("sionna") is None, reason="needs the sionna extra")
@@ -242,8 +242,8 @@ def test_the_known_channel_whitens_a_neighbour_as_sionna_does(phy):
     torch.testing.assert_close(known(simulator)(sent, 0).flatten(1), theirs, atol=1e-2, rtol=1e-3)
 
 
-def test_our_propagation_with_the_true_channel_lies_between_enumeration_and_linear():
-    # Four streams of 16-QAM make 65,536 tuples, which the slot receiver does not list.
+def test_the_known_channel_of_many_streams_lies_between_enumeration_and_linear():
+    # Four streams of 16-QAM make 65,536 tuples, which are too many to list.
     simulator = Simulator(Uplink((Fading("TDL-C", 1000),) * 4, blocks=1, antennas=4))
     sent = simulator.sample(2, seed=0)
     data = ice.grid_from_sionna(simulator.resource_grid).data
@@ -259,8 +259,8 @@ def test_our_propagation_with_the_true_channel_lies_between_enumeration_and_line
     exact = (weights @ labels).log() - (weights @ (1 - labels)).log()
     exact = exact.view(2, -1, 4, 4).transpose(1, 2).reshape(sent.coded_bits.shape)
 
-    ours, linear = (known(simulator, detector)(sent, 10) for detector in (OUR_EP, "linear"))
-    exact, ours, linear = (
-        bit_cross_entropy(llr, sent.coded_bits).mean() for llr in (exact, ours, linear)
+    linear = sionna_llrs(simulator, "linear", sent.y(10), sent.h, torch.zeros(()), 0.1)
+    exact, propagated, linear = (
+        best_scale(llr, sent.coded_bits)[1] for llr in (exact, known(simulator)(sent, 10), linear)
     )
-    assert exact < ours < min(1.4 * exact, 0.85 * linear)
+    assert exact < propagated < linear

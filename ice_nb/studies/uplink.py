@@ -8,7 +8,7 @@ __all__ = ['CARRIER_HZ', 'SPACING_HZ', 'SYMBOLS', 'LIGHT_SPEED', 'UPLINKS', 'Fad
 
 # %% ../../nbs/studies/uplink.ipynb #d80f41d9
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import torch
@@ -18,6 +18,7 @@ from ..checks import generator, integer, pick_device
 from ..links.channels import normal, phasor
 from ..links.standard import borrowed, draw_seed
 from ..signals import noise_variance
+from .ldpc import quick
 
 # %% ../../nbs/studies/uplink.ipynb #e58d2523
 CARRIER_HZ = 2.14e9
@@ -135,6 +136,11 @@ class Transmission:
     noise: Tensor  # The same shape: noise of unit power, plus the interference
     interferer: Tensor | None  # The same shape: its channel, in units of the noise
 
+    def __getitem__(self, slots: Any) -> "Transmission":
+        "Some of the slots."
+        parts: dict[str, Any] = vars(self)
+        return replace(self, **{name: v[slots] for name, v in parts.items() if v is not None})
+
     def y(self, snr_db: float) -> Tensor:
         "The received grid at this SNR."
         return self.signal + math.sqrt(noise_variance(snr_db)) * self.noise
@@ -167,7 +173,9 @@ class Simulator:
             self.configs = [_configuration(phy, uplink, port) for port in ports]
             self.transmitter = phy.nr.PUSCHTransmitter(self.configs, return_bits=False)
             self.decoder = phy.nr.TBDecoder(self.transmitter._tb_encoder)
+        self.decoder._decoder = quick(self.decoder._decoder)
         self.resource_grid = self.transmitter.resource_grid
+        self.data = self.resource_grid.build_type_grid()[0, 0] == 0  # (symbols, subcarriers)
         self.bits_per_symbol = int(self.configs[0].tb.num_bits_per_symbol)
         self.constellation = f"{2**self.bits_per_symbol}qam"
 
