@@ -126,7 +126,7 @@ def main(
 ) -> None:
     "Send `--blocks` transport blocks on each link. The page needs both runs to have as many."
     where = pick_device(device)
-    run = Experiment(__file__, smoke, device=where, weights=[] if rivals else None)
+    run = Experiment(__file__, smoke, device=where)
     cases = ["Narrow"] if smoke else list(LADDERS)
     work = partial(measure, rivals, 4 if smoke else blocks, seed, where)
     table = each_case(partial(remembered, work, run.folder), cases, jobs)

@@ -1,7 +1,7 @@
 """The slot receiver and its rivals, by bit cross-entropy on 5G slots.
 
     python studies/slots.py cases             # results/slots_cases: the slot receiver alone
-    python studies/slots.py cases --rivals    # results/slots_cases_rivals: all the others
+    python studies/slots.py --rivals cases    # results/slots_cases_rivals: all the others
 
 `cases` runs five links at their working points, `floor` one of them as the noise goes away, and
 `sweep` links drawn at random. Both runs of a part meet the same slots, so a change to the slot
@@ -28,7 +28,7 @@ from ice_nb.studies.rivals import SlotRival, best_scale, bit_cross_entropy
 from ice_nb.studies.uplink import UPLINKS, Dmrs, Fading, Simulator, Transmission, Uplink
 from ice_nb.training.results import Experiment
 
-SMOKE = ["cases --smoke", "cases --rivals --smoke", "sweep --smoke"]
+SMOKE = ["cases --smoke", "--rivals cases --smoke", "sweep --smoke"]
 SEED = 13  # Of the reported runs. Try changes to the receiver on other seeds
 KNOWN = "Known channel"
 OURS = "Slot receiver"
@@ -158,7 +158,7 @@ def main(
     parts = {"cases": list(CASES), "floor": FLOOR_DB, "sweep": range(links)}
     cases = [str(case) for case in parts[choice("part", part, list(parts))]]
     where = pick_device(device)
-    run = Experiment(__file__, smoke, device=where, weights=[] if rivals else None)
+    run = Experiment(__file__, smoke, device=where)
     work = partial(remembered, partial(measure, part, rivals, seed, where, smoke), run.folder)
     table = each_case(work, cases[-1:] if smoke else cases, jobs).dropna(axis=1, how="all")
     run.write(f"slots_{part}_rivals" if rivals else f"slots_{part}", table, seed=seed)
