@@ -29,11 +29,16 @@ if TYPE_CHECKING:
     from ice_nb.links.converters import Quantized as Quantized
     from ice_nb.links.grid import Grid as Grid
     from ice_nb.links.grid import comb_grid as comb_grid
+    from ice_nb.links.hardware import Amplifier as Amplifier
+    from ice_nb.links.hardware import ClockOffset as ClockOffset
+    from ice_nb.links.hardware import IQImbalance as IQImbalance
+    from ice_nb.links.hardware import Waveform as Waveform
     from ice_nb.links.impairments import FrequencyOffset as FrequencyOffset
     from ice_nb.links.impairments import PhaseNoise as PhaseNoise
     from ice_nb.links.link import Link as Link
     from ice_nb.links.link import scenario as scenario
     from ice_nb.links.measured import Measured as Measured
+    from ice_nb.links.ofdm import Ofdm as Ofdm
     from ice_nb.links.slots import Multipath as Multipath
     from ice_nb.links.slots import TimingOffset as TimingOffset
     from ice_nb.links.standard import CDL as CDL
@@ -62,9 +67,11 @@ _PUBLIC = {
     "experiment.training": "train",
     "files": "read_array",
     "links.grid": "Grid comb_grid",
+    "links.hardware": "Amplifier ClockOffset IQImbalance Waveform",
     "links.impairments": "FrequencyOffset PhaseNoise",
     "links.link": "Link scenario",
     "links.measured": "Measured",
+    "links.ofdm": "Ofdm",
     "links.slots": "Multipath TimingOffset",
     "posterior": "known_channel_log_posterior",
     "receivers.receiver": "Receiver",

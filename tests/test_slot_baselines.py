@@ -137,7 +137,7 @@ def test_impairments_turn_a_whole_symbol_and_keep_the_band():
     expected = torch.exp(2j * math.pi * 0.1 * torch.arange(8))[:, None, None].expand_as(turn)
     torch.testing.assert_close(turn, expected, atol=1e-4, rtol=0)
     assert gains(ice.Mixture([inner])).equal(gains(inner))
-    rounded = ice.Link(ice.Quantized(inner, 1)).sample_slots(3, ONE_STREAM, seed=0).y
+    rounded = ice.Link(ice.Quantized(inner, 1)).sample_slots(3, ONE_STREAM, seed=0).samples
     assert len(rounded.real.unique()) == 2
 
 

@@ -14,6 +14,7 @@ from torch import Generator, Tensor
 
 from ..checks import interval
 from .channels import Channel, draw, phasor, uniform
+from .ofdm import Ofdm
 
 # %% ../../nbs/links/impairments.ipynb #d4f4c126
 class Impaired(Channel):
@@ -38,6 +39,35 @@ class Impaired(Channel):
     ) -> Tensor:  # Of the same shape
         "The gains after the impairment."
         return h
+
+    def at_transmitter(
+        self,
+        # The useful part of each symbol, at twice the sample rate: complex `(slots, symbols,
+        # samples, streams)`, of unit power if every subcarrier has that
+        samples: Tensor,
+        ofdm: Ofdm,  # Their numerology
+        rng: Generator,  # The only source of randomness
+    ) -> Tensor:  # Of the same shape
+        "What the transmitter makes of its samples."
+        return samples
+
+    def lag(
+        self,
+        slots: int,  # How many to draw
+        ofdm: Ofdm,  # Their numerology
+        rng: Generator,  # The only source of randomness
+    ) -> tuple[Tensor | float, Tensor | float]:  # Each a number, or `(slots,)`
+        "A delay of every path, in samples, and how much it grows with each sample."
+        return 0.0, 0.0
+
+    def at_receiver(
+        self,
+        samples: Tensor,  # With their noise, complex `(slots, samples, antennas)`
+        ofdm: Ofdm,  # Their numerology
+        rng: Generator,  # The only source of randomness
+    ) -> Tensor:  # Of the same shape
+        "What the receiver makes of its samples. If a subclass has this, it stands for `impair`."
+        return samples
 
     def sample(self, frames: int, length: int, generator: Generator) -> Tensor:
         h, _ = draw(self.channel, frames, length, generator)
@@ -70,6 +100,12 @@ class FrequencyOffset(Impaired):
         theta = math.tau * slope * torch.arange(length, device=h.device)
         return h * phasor(theta)[..., None, None]
 
+    def at_receiver(self, samples: Tensor, ofdm: Ofdm, rng: Generator) -> Tensor:
+        slots, length, _ = samples.shape
+        slope = uniform(rng, *self.cycles, slots, 1).double() / ofdm.period
+        theta = math.tau * slope * torch.arange(length, device=samples.device)
+        return samples * phasor(theta)[..., None]
+
 
 class PhaseNoise(Impaired):
     "A random walk of the phase."
@@ -89,3 +125,8 @@ class PhaseNoise(Impaired):
         size = uniform(generator, *self.degrees, frames, 1).deg2rad()
         theta = size * steps.cumsum(1)
         return h * phasor(theta)[..., None, None]
+
+    def at_receiver(self, samples: Tensor, ofdm: Ofdm, rng: Generator) -> Tensor:
+        steps = torch.randn(samples.shape[:2], generator=rng, device=samples.device)
+        size = uniform(rng, *self.degrees, len(samples), 1).deg2rad() / math.sqrt(ofdm.period)
+        return samples * phasor(size * steps.cumsum(1))[..., None]

@@ -7,7 +7,7 @@ __all__ = ['MAX_VALUES', 'DEFAULT_LENGTH', 'SCENARIOS', 'Frames', 'Slots', 'draw
            'scenario', 'describe']
 
 # %% ../../nbs/links/link.ipynb #5a1ebaee
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,10 @@ from ice_nb.links.channels import (
     uniform,
 )
 from .grid import Grid
+from .ofdm import Ofdm
 from .slots import centred, draw_slots
+from .waveforms import antenna_noise, hardware_of, numerology, send
+from ..posterior import power
 from ice_nb.signals import (
     MAX_SYMBOLS,
     Constellation,
@@ -64,11 +67,30 @@ class Slots:
     constellation: Constellation  # Of the data
     # If one interferes, its gains at its power: shaped like `y`, with a last axis for its streams
     neighbour: Tensor | None = None
+    # If they were sent sample by sample: what was received, complex `(slots, samples, antennas)`
+    samples: Tensor | None = None
+    undistorted: "Slots | None" = None  # And then the same draws, with no leak between elements
 
     @property
     def bits(self) -> Tensor:  # `(slots, data, bits)`
         "The bits that were sent, in the order of a result's `llr`."
         return bits_of(self.symbols, self.grid.streams * self.constellation.bits)
+
+    def perfect(
+        self,
+        worse_db: float = 0.0,  # Raise the noise, and any neighbour, by this much
+    ) -> "Slots":  # With the same symbols, paths and noise
+        "These slots as perfect hardware would have received them."
+        clean = self.undistorted or self
+        scale = 10 ** (real("worse_db", worse_db, -100, 100) / 20)
+        h = clean.h.reshape(*clean.y.shape, -1)
+        signal = (h * clean.x.reshape(*clean.y.shape[:-1], 1, -1)).sum(-1)
+        return replace(
+            clean,
+            y=signal + scale * (clean.y - signal),
+            noise_var=scale**2 * clean.noise_var,
+            neighbour=None if clean.neighbour is None else scale * clean.neighbour,
+        )
 
 # %% ../../nbs/links/link.ipynb #da2cef01
 def draw_symbols(
@@ -95,6 +117,11 @@ def transmit(
     channel: Channel, h: Tensor, x: Tensor, noise_var: Tensor, rng: torch.Generator
 ) -> Tensor:
     "y for h `(batch, ..., antennas, streams)`, x `(batch, ..., streams)` and noise `(batch,)`."
+    if hardware := hardware_of(channel):
+        raise ValueError(
+            f"{type(hardware[0]).__name__} acts on the samples of OFDM slots, and frames have "
+            "none. Draw slots on a Grid."
+        )
     deviation = noise_var.sqrt().view(-1, *[1] * (h.ndim - 2))
     y = (h * x[..., None, :]).sum(-1) + deviation * normal(rng, *h.shape[:-1])
     return channel.converter(y) if channel.converter else y
@@ -237,6 +264,9 @@ def _slots(
     x = grid.pilots.to(rng.device, torch.complex64).expand(slots, -1, -1, -1).clone()
     x[:, grid.data] = points_of(constellation, grid.streams, symbols)
 
+    if link.channel.converter or hardware_of(link.channel):
+        return _sampled_slots(link, grid, x, symbols, neighbour, inr_db, rng)
+
     length, subcarriers = grid.shape
     h, context = draw_slots(link.channel, slots, length, centred(subcarriers), rng)
     noise_var = noise_variance(uniform(rng, *link.snr_db, slots))
@@ -244,13 +274,66 @@ def _slots(
     all_gains = h
     all_sent = x
     if neighbour is not None:
-        g, _ = draw_slots(neighbour, slots, length, centred(subcarriers), rng)
-        g = g * (noise_var * 10 ** (inr_db / 10) / neighbour.streams).sqrt().view(-1, 1, 1, 1, 1)
+        g, sent = _neighbour(neighbour, grid, noise_var * 10 ** (inr_db / 10), rng)
         all_gains = torch.cat([h, g], -1)
-        all_sent = torch.cat([x, normal(rng, slots, *grid.shape, neighbour.streams)], -1)
+        all_sent = torch.cat([x, sent], -1)
     y = transmit(link.channel, all_gains, all_sent, noise_var, rng)
     return Slots(
         y, x.squeeze(-1), symbols, h.squeeze(-1), context, noise_var, grid, constellation, g
+    )
+
+# %% ../../nbs/links/link.ipynb #2ca91bac
+def _neighbour(
+    neighbour: Channel, grid: Grid, level: Tensor, rng: torch.Generator
+) -> tuple[Tensor, Tensor]:
+    "A neighbour's gains at the power `level`, `(slots,)`, and what it sends."
+    length, subcarriers = grid.shape
+    g, _ = draw_slots(neighbour, len(level), length, centred(subcarriers), rng)
+    g = g * (level / neighbour.streams).sqrt().view(-1, 1, 1, 1, 1)
+    return g, normal(rng, len(level), *grid.shape, neighbour.streams)
+
+
+def _sampled_slots(
+    link: Link,
+    grid: Grid,
+    x: Tensor,
+    symbols: Tensor,
+    neighbour: Channel | None,
+    inr_db: float,
+    rng: torch.Generator,
+) -> Slots:
+    channel = link.channel
+    ofdm = numerology(channel, *grid.shape)
+    values = len(x) * ofdm.length(grid.shape[0]) * channel.antennas * channel.streams
+    integer("slots x samples x antennas x streams", values, 1, MAX_VALUES)
+    noise_var = noise_variance(uniform(rng, *link.snr_db, len(x)))
+    g = None
+    interference = x.new_zeros(*x.shape[:-1], channel.antennas)
+    if neighbour is not None:
+        g, sent = _neighbour(neighbour, grid, noise_var * 10 ** (inr_db / 10), rng)
+        interference = (g * sent[..., None, :]).sum(-1)
+    got = send(channel, x, antenna_noise(ofdm, noise_var, interference, rng), ofdm, rng)
+
+    h = got.perfect_h.squeeze(-1)
+    clean = Slots(
+        got.perfect_y,
+        x.squeeze(-1),
+        symbols,
+        h,
+        got.context,
+        noise_var,
+        grid,
+        link.constellation,
+        g,
+    )
+    return replace(
+        clean,
+        y=got.y,
+        h=got.h.squeeze(-1),
+        noise_var=noise_var * power(got.turn).mean((1, 2, 3)) + got.distortion,
+        neighbour=None if g is None else g * got.turn[..., None],
+        samples=got.samples,
+        undistorted=clean,
     )
 
 # %% ../../nbs/links/link.ipynb #63ec8d60
@@ -290,7 +373,7 @@ def describe(value: Any) -> Any:
     if isinstance(value, Constellation):
         table = torch.stack([value.points.real, value.points.imag, value.probabilities])
         return {"name": value.name, "sha256": describe((table * 1e6).round().long())}
-    if isinstance(value, Link | Channel):
+    if isinstance(value, Link | Channel | Ofdm):
         public = {name: item for name, item in vars(value).items() if not name.startswith("_")}
         fields = {"class": type(value).__name__} | describe(public)
         if isinstance(value, Channel) and not type(value).__module__.startswith("ice_nb."):

@@ -23,6 +23,7 @@ from ice_nb.links.channels import (
     uniform,
 )
 from .impairments import Impaired
+from .ofdm import Ofdm
 
 # %% ../../nbs/links/slots.ipynb #03b25f12
 def _is_flat(channel: Channel) -> bool:
@@ -100,6 +101,21 @@ class Multipath(Channel):
         symbol_seconds = (1 + PREFIX) / self.spacing_hz
         self.in_time = Clarke(antennas, None, self.speed, carrier_hz, symbol_seconds, streams)
 
+    def taps(
+        self,
+        count: int,  # Independent slots
+        symbols: int,  # OFDM symbols in each
+        rng: Generator,  # The only source of randomness
+    ) -> tuple[Tensor, Tensor]:  # `(count, paths, symbols, antennas, streams)`, `(count, paths)`
+        "Draw the gains of the paths, and their delays in seconds."
+        omega = self.in_time.omega(uniform(rng, *self.speed, count))
+        processes = self.paths * self.antennas * self.streams
+        gains = clarke_gains(omega, count, symbols, processes, rng) / math.sqrt(self.paths)
+        gains = gains.unflatten(-1, (self.paths, self.antennas, self.streams))
+
+        exponential = -torch.log1p(-uniform(rng, 0, 1, count, self.paths).double())
+        return gains.transpose(1, 2), 1e-9 * self.delay_spread_ns * exponential
+
     def grid(
         self,
         count: int,  # Independent slots
@@ -108,16 +124,10 @@ class Multipath(Channel):
         rng: Generator,  # The only source of randomness
     ) -> Tensor:  # Complex `(count, subcarriers, symbols, antennas, streams)`
         "Draw the gains across a band."
-        omega = self.in_time.omega(uniform(rng, *self.speed, count))
-        processes = self.paths * self.antennas * self.streams
-        gains = clarke_gains(omega, count, symbols, processes, rng) / math.sqrt(self.paths)
-        gains = gains.unflatten(-1, (self.paths, self.antennas, self.streams))
-
-        exponential = -torch.log1p(-uniform(rng, 0, 1, count, 1, self.paths).double())
-        delays = 1e-9 * self.delay_spread_ns * exponential
+        gains, delays = self.taps(count, symbols, rng)
         frequencies = self.spacing_hz * subcarriers.to(delays)[:, None]
-        waves = phasor(-math.tau * frequencies * delays)  # (count, subcarriers, paths)
-        return torch.einsum("ckl,cnlas->cknas", waves, gains)
+        waves = phasor(-math.tau * frequencies * delays[:, None])  # (count, subcarriers, paths)
+        return torch.einsum("ckl,clnas->cknas", waves, gains)
 
     def sample(self, frames: int, length: int, generator: Generator) -> Tensor:
         return self.in_time.sample(frames, length, generator)  # A frame is one subcarrier
@@ -151,3 +161,6 @@ class TimingOffset(Impaired):
         delay = uniform(rng, *self.delay, count, 1).double()
         ramp = phasor(-math.tau * delay * subcarriers.to(delay))
         return h.transpose(1, 2) * ramp[:, :, None, None, None]
+
+    def lag(self, slots: int, ofdm: Ofdm, rng: Generator) -> tuple[Tensor | float, Tensor | float]:
+        return ofdm.fft_size * uniform(rng, *self.delay, slots).double(), 0.0
