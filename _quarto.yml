@@ -116,6 +116,10 @@ website:
               - links/measured.ipynb
               - links/impairments.ipynb
               - links/converters.ipynb
+              - links/ofdm.ipynb
+              - links/hardware.ipynb
+              - links/waveforms.ipynb
+              - studies/radios.ipynb
               - links/standard.ipynb
               - studies/uplink.ipynb
               - studies/broad.ipynb

@@ -123,7 +123,7 @@ class _KnownChannel:
 
     def __call__(self, trial: Trial) -> Detection | Tensor:
         slots = trial.slots
-        if not trial.link.channel.converter:
+        if slots.samples is not None or not trial.link.channel.converter:
             return detect_known_channel(slots)
         y = slots.y[:, slots.grid.data]
         h = slots.h[:, slots.grid.data].view(*y.shape, -1)

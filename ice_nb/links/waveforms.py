@@ -45,7 +45,7 @@ def hardware_of(channel: Channel) -> list[Channel]:
 def numerology(channel: Channel, symbols: int, subcarriers: int) -> Ofdm:
     "The `Ofdm` with which this channel sends a grid of this size."
     spacings = [each.spacing_hz for each in layers(channel) if hasattr(each, "spacing_hz")]
-    ofdm = next((each.ofdm for each in layers(channel) if getattr(each, "ofdm", None)), None)
+    ofdm = next(filter(None, (getattr(each, "ofdm", None) for each in layers(channel))), None)
     if ofdm is None:
         size = max(SMALLEST_FFT, 2 ** math.ceil(math.log2(subcarriers / OCCUPIED)))
         spacing_hz = spacings[0] if spacings else 30e3  # A flat channel does not care.
