@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import ice_nb as ice
+from ice_nb.experiment.coded import count_errors
 from ice_nb.experiment.curves import error_curves, plot_error_curves
 from ice_nb.links.slots import Multipath
 from ice_nb.receivers.inputs import PilotsDoNotFit
@@ -98,3 +99,24 @@ def test_a_receiver_that_finds_no_signal_scores_as_a_guess():
 
     table = ice.error_curves([lost], ice.Link(ice.Rayleigh(1)), [-20], max_blocks=200)
     assert table.ber_low[0] < 0.5 < table.ber_high[0]
+
+
+def test_the_loop_sends_each_batch_once_and_lets_a_latecomer_catch_up():
+    sent = []
+
+    def send(point, number):
+        sent.append((point, number))
+        return torch.tensor([number, 0])
+
+    def unfinished(counts):
+        def had(name):
+            return len(counts[name][0].batches) if counts[name] else 0
+
+        names = ["early", "also early"] + ["late"] * (had("early") >= 2)
+        return [(0, name) for name in names if had(name) < 3]
+
+    counts = count_errors(["early", "also early", "late"], send, lambda _, x: x, unfinished)
+    assert [number for _, number in sent] == [0, 1, 0, 1, 2]
+    for points in counts.values():
+        assert points[0].wrong.tolist() == [0, 0, 1, 0, 2, 0]
+        assert (points[0].blocks, points[0].lost) == (6, 2)

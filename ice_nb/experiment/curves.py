@@ -14,7 +14,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from torch import Generator, Tensor
@@ -22,7 +21,7 @@ from tqdm import tqdm
 
 from ..checks import flag, generator, integer, pick_device, real
 from ..detection.result import Detection
-from .coded import binomial_interval
+from .coded import Count, binomial_interval, count_errors, short_of, sweep_points
 from .evaluation import Receivers, by_label, find_receiver, known_channel
 from ..front_door import default_receiver
 from ..links.channels import draw
@@ -221,19 +220,14 @@ class _Bench:
         if self.code:
             lost = self.code.decode(llrs.reshape(-1, self.elements, self.width)) != messages
             counts += [lost.sum((1, 2)), lost.any(2).sum(1)]
-        return torch.stack(counts, 1).cpu()
+        return torch.stack(counts, 1)
 
-    def row(self, counts: Tensor) -> dict[str, float]:
-        "The rates and their intervals, from the `counts` of all the blocks."
-        row: dict[str, float] = {"blocks": len(counts), "block_errors": _failed(counts)}
-        for (name, size), wrong in zip(self.sizes.items(), counts.T, strict=True):
+    def row(self, count: Count) -> dict[str, float]:
+        "The rates and their intervals. With a code, a block has an error if decoding leaves one."
+        row: dict[str, float] = {"blocks": count.blocks, "block_errors": count.lost}
+        for (name, size), wrong in zip(self.sizes.items(), count.wrong.T, strict=True):
             row[name], row[f"{name}_low"], row[f"{name}_high"] = burst_interval(wrong, size)
         return row
-
-
-def _failed(counts: Tensor) -> int:
-    "How many blocks have an error: after decoding, if there is a code."
-    return int(counts[:, -1].count_nonzero())
 
 # %% ../../nbs/experiment/curves.ipynb #0ce49c1a
 def error_curves(
@@ -253,7 +247,9 @@ def error_curves(
     # `decoded_ber` and `bler`. Each has its 95% interval, as in `ber_low` and `ber_high`
 ) -> pd.DataFrame:
     "Symbol and bit error rates against SNR, from pilots alone."
-    points = _checked_points(link, snr_db)
+    if not isinstance(link, Link):
+        raise ValueError(f"link must be a Link, such as scenario('time-varying'); got {link!r:.60}")
+    points = sweep_points("snr_db", snr_db, -50, 100)
     errors = integer("errors", errors)
     device = pick_device(device)
     bench = _Bench(link, pilots, code_rate, device)
@@ -262,36 +258,30 @@ def error_curves(
     max_blocks = integer("max_blocks", max_blocks, 2, MAX_VALUES)
     batch = max(2, _BATCH // bench.elements)
 
+    def at(point: float) -> Link:
+        return Link(link.channel, link.constellation, point, link.length, link.name)
+
+    def send(point: float, number: int) -> tuple[Trial, Tensor | None]:
+        first = number * batch
+        rng = generator(seed, 8, first, device=device)
+        return bench.send(at(point), min(batch, max_blocks - first), rng)
+
+    def count(found: dict[str, Any], label: str, sent: tuple[Trial, Tensor | None]) -> Tensor:
+        trial, messages = sent
+        return bench.count(trial, messages, *_decisions(label, found[label], trial))
+
     rows: dict[str, list[dict[str, Any]]] = {}
     for point in tqdm(points, "SNR", disable=not flag("progress", progress), file=sys.__stderr__):
-        here = Link(link.channel, link.constellation, point, link.length, link.name)
-        running = by_label(receivers, partial(_find, here, bench.at is None, device))
-        counts: dict[str, list[Tensor]] = {label: [] for label in running}
-        failed = dict.fromkeys(running, 0)
-        for first in range(0, max_blocks, batch):
-            rng = generator(seed, 8, first, device=device)
-            trial, messages = bench.send(here, min(batch, max_blocks - first), rng)
-            for label, receiver in running.items():
-                new = bench.count(trial, messages, *_decisions(label, receiver, trial))
-                counts[label].append(new)
-                failed[label] += _failed(new)
-            running = {label: each for label, each in running.items() if failed[label] < errors}
-            if not running:
-                break
-        for label, parts in counts.items():
+        # A baseline that is given by name is told this point's SNR.
+        found = by_label(receivers, partial(_find, at(point), bench.at is None, device))
+        unfinished = partial(short_of, point, errors, max_blocks)
+        counts = count_errors(list(found), send, partial(count, found), unfinished)
+        for label in found:
             place = {"receiver": label, "snr_db": point, "ebno_db": bench.ebno_db(point)}
-            rows.setdefault(label, []).append(place | bench.row(torch.cat(parts)))
+            rows.setdefault(label, []).append(place | bench.row(counts[label][point]))
     return pd.DataFrame([row for each in rows.values() for row in each])
 
 # %% ../../nbs/experiment/curves.ipynb #b6b3a6aa
-def _checked_points(link: Any, snr_db: Any) -> list[float]:
-    if not isinstance(link, Link):
-        raise ValueError(f"link must be a Link, such as scenario('time-varying'); got {link!r:.60}")
-    points = {real("snr_db", point, -50, 100) for point in np.ravel(snr_db).tolist()}
-    integer("the number of points in snr_db", len(points))
-    return sorted(points)
-
-
 _RATES = {
     "ser": "Symbol error rate",
     "ber": "Bit error rate",
