@@ -202,6 +202,7 @@ website:
               - experiment/coded.ipynb
               - studies/rivals.ipynb
               - studies/data_aided.ipynb
+              - studies/packet_rival.ipynb
               - studies/ldpc.ipynb
               - experiment/store.ipynb
               - experiment/report.ipynb

@@ -1,6 +1,7 @@
 """The predictive transformer against tuned classical receivers, behind imperfect hardware.
 
     python studies/impairments.py --jobs 10    # each case takes a minute or two of one core
+    python studies/impairments.py --limit      # the Bayes limit of the first case, on its frames
 
 `margin` is a receiver's cross-entropy less the transformer's, on the same frames.
 """
@@ -22,8 +23,10 @@ from ice_nb.experiment.evaluation import Genie, references, score
 from ice_nb.links.link import Frames
 from ice_nb.posterior import power
 from ice_nb.signals import as_constellation
+from ice_nb.studies.converter_limit import converter_limit
 from ice_nb.training.results import Experiment
 
+SMOKE = ["--smoke", "--limit --smoke"]
 POINTS = "16qam"
 SNR_DB = 15
 LENGTH = 20
@@ -139,10 +142,19 @@ def measure(steps: int, frames: int, folder: Path, case: str) -> pd.DataFrame:
     return table.merge(pd.DataFrame(notes), how="left")
 
 
+def measure_limit(frames: int, case: str) -> pd.DataFrame:
+    link = ice.Link(CHANNELS[case], POINTS, SNR_DB, LENGTH)
+    receivers = references(link) | {"Bayes limit": partial(converter_limit, link)}
+    scores = score(receivers, link, frames)
+    table = pd.concat([scores.table(), scores.table(by_position=False)])
+    return table.drop(columns=["context", "mse", "mse_ci"])
+
+
 def main(
     steps: int = 2500,
     frames: int = 10_000,
     cases: int = len(CHANNELS),
+    limit: bool = False,
     jobs: int = 1,
     smoke: bool = False,
 ) -> None:
@@ -153,6 +165,9 @@ def main(
         frames = 50
         cases = 3
     torch.set_num_threads(1)
+    if limit:
+        run.write("impairments_limit", each_case(partial(measure_limit, frames), ["2 bits"]))
+        return
     work = partial(measure, steps, frames, run.folder)
     run.write("impairments", each_case(work, list(CHANNELS)[:cases], jobs))
 

@@ -1,30 +1,39 @@
 """Real 802.11 packets: errors as recorded, and cross-entropy and packet loss with noise added.
 
-    python studies/packets.py FOLDER
+    python studies/packets.py FOLDER             # results/packets_{entropy,loss}: ice.detect
+    python studies/packets.py --rivals FOLDER    # results/packets_*_rivals: all the others
 
 It reads every *dot11*.dat in FOLDER or below: 16-bit I and Q at 20 MS/s, from testing_inputs/ of
 jhshi/openofdm ea638eb (Apache-2.0). The stored tables use seven of them: by cable, 802.11a at 12,
 24 and 48 Mb/s and 802.11n at 26 and 52; over the air, 802.11n at 6.5 and 65.
 
 A packet that the textbook receiver decodes with a valid checksum is encoded again, so the sent
-symbols are ground truth. Neither receiver is told the noise or the channel.
+symbols are ground truth. Only the known channel is told the noise or the channel. Both runs draw
+the same noise, so a change to the slot receiver needs only the first again. A stopped run resumes.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
 import typer
+from support import each_case, remembered
 
 import ice_nb as ice
 from ice_nb.experiment.wifi import SHORT_SAMPLES, TEXTBOOK, Burst, bursts, read_packets
 from ice_nb.links.wifi import Mode, Packet, waveform, with_checksum
+from ice_nb.studies.packet_rival import refitted
 from ice_nb.training.results import Experiment
 
-RECEIVERS = {"Slot receiver": ice.detect, "Textbook": TEXTBOOK.detect}
+SMOKE = ["--smoke", "--rivals --smoke"]
+KNOWN = "Known channel"
+OURS = {"Slot receiver": ice.detect}
+RIVALS = {"Smoothed and refitted": refitted, "Textbook": TEXTBOOK.detect}
 ENTROPY_SNR_DB = {1: 2, 2: 7, 4: 14, 6: 20}  # By the bits in a symbol; on the used subcarriers
 LOSS_SNR_DB = {6.5: range(-1, 7), 12: range(1, 9), 26: range(7, 15), 48: range(13, 21)}  # By Mb/s
 LOSS_BYTES = 138  # The recordings have packets of this length at every rate
@@ -73,15 +82,10 @@ def fitted_channel(y: np.ndarray, x: np.ndarray) -> np.ndarray:
     return gain * turn
 
 
-def entropy_rows(
-    y: np.ndarray,  # `(symbols, subcarriers, 1)`
-    grid: ice.Grid,
-    points: np.ndarray,  # Those that were sent as data
-    constellation: ice.Constellation,
-    draws: int,
-    rng: np.random.Generator,
-) -> list[dict]:
+def entropy_rows(one: Recorded, rivals: bool, draws: int, rng: np.random.Generator) -> list[dict]:
     "For each receiver: one packet's wrong symbols as recorded, and its nats with noise added."
+    y, grid, constellation = one.burst.y, one.burst.grid, one.burst.constellation
+    points = one.packet.points().ravel()
     data = grid.data.numpy()
     x = grid.pilots[..., 0].numpy().copy()
     x[data] = points
@@ -100,10 +104,10 @@ def entropy_rows(
             y[..., data, :], h[data, None], constellation, noise_var
         )
 
-    results = {
-        "Known channel": (known(y, own_noise).argmax(-1), ice.llr(known(noisy, own_noise + added)))
-    }
-    for name, detect in RECEIVERS.items():
+    results = {}
+    if rivals:
+        results[KNOWN] = (known(y, own_noise).argmax(-1), ice.llr(known(noisy, own_noise + added)))
+    for name, detect in (RIVALS if rivals else OURS).items():
         results[name] = (
             detect(y, grid, constellation).symbols,
             detect(noisy, grid, constellation).llr,
@@ -113,7 +117,6 @@ def entropy_rows(
             "bits": constellation.bits,
             "snr_db": snr_db,
             "receiver": name,
-            "packets": 1,
             "symbols": len(sent),
             "wrong": int((symbols != sent).sum()),
             "nats": float(torch.nn.functional.softplus(signs * llr).sum()) / draws,
@@ -122,37 +125,38 @@ def entropy_rows(
     ]
 
 
-def entropy_table(rows: list[dict]) -> pd.DataFrame:
-    "The sums for each constellation, with the cross-entropy of a bit over the known channel's."
-    table = pd.DataFrame(rows).groupby(["bits", "snr_db", "receiver"], as_index=False).sum()
-    table["cross_entropy"] = table.pop("nats") / (table.symbols * table.bits)
-    limit = table[table.receiver == "Known channel"].set_index("bits").cross_entropy
-    return table.assign(ratio=table.cross_entropy / table.bits.map(limit))
-
-
-def loss_table(packets: list[Recorded], trials: int, rng: np.random.Generator) -> pd.DataFrame:
-    "Packets lost by the whole chain, from finding them on. The SNR is over the 20 MHz."
+def entropy_table(packets: list[Recorded], rivals: bool, draws: int) -> pd.DataFrame:
     rows = []
-    for mbps, snrs in LOSS_SNR_DB.items():
-        chosen = [p for p in packets if (p.packet.mode.mbps, p.burst.length) == (mbps, LOSS_BYTES)]
-        for snr_db in snrs if chosen else ():
-            for trial in range(trials):
-                one = chosen[trial % len(chosen)]
-                level = np.mean(abs(one.samples[MARGIN:-MARGIN]) ** 2)
-                samples = one.samples + noise(rng, one.samples.shape, level * 10 ** (-snr_db / 10))
-                for name, detect in RECEIVERS.items():
-                    payloads = [packet.payload for packet in read_packets(samples, detect)]
-                    lost = one.packet.payload not in payloads
-                    rows.append(
-                        {
-                            "mbps": mbps,
-                            "snr_db": snr_db,
-                            "receiver": name,
-                            "packets": 1,
-                            "lost": lost,
-                        }
-                    )
-    return pd.DataFrame(rows).groupby(["mbps", "snr_db", "receiver"], as_index=False).sum()
+    for number, one in enumerate(packets):
+        rng = np.random.default_rng([0, number])
+        rows += [{"packet": number} | row for row in entropy_rows(one, rivals, draws, rng)]
+    return pd.DataFrame(rows)
+
+
+def losses(chosen: list[Recorded], detect: Callable, snr_db: int, trials: int) -> int:
+    "Packets lost by the whole chain, from finding them on. The SNR is over the 20 MHz."
+    lost = 0
+    for trial in range(trials):
+        one = chosen[trial % len(chosen)]
+        level = np.mean(abs(one.samples[MARGIN:-MARGIN]) ** 2)
+        rng = np.random.default_rng([1, trial])
+        samples = one.samples + noise(rng, one.samples.shape, level * 10 ** (-snr_db / 10))
+        lost += one.packet.payload not in [found.payload for found in read_packets(samples, detect)]
+    return lost
+
+
+def loss_table(packets: list[Recorded], rivals: bool, trials: int, case: str) -> pd.DataFrame:
+    "At the rate `case`. Each receiver climbs the SNRs until it loses nothing."
+    mbps = float(case)
+    chosen = [p for p in packets if (p.packet.mode.mbps, p.burst.length) == (mbps, LOSS_BYTES)]
+    rows = []
+    for name, detect in (RIVALS if rivals else OURS).items():
+        for snr_db in LOSS_SNR_DB[mbps]:
+            lost = losses(chosen, detect, snr_db, trials)
+            rows.append({"receiver": name, "snr_db": snr_db, "packets": trials, "lost": lost})
+            if not lost:
+                break
+    return pd.DataFrame(rows)
 
 
 def recordings(folder: Path | None, smoke: bool, rng: np.random.Generator) -> list[np.ndarray]:
@@ -167,28 +171,25 @@ def recordings(folder: Path | None, smoke: bool, rng: np.random.Generator) -> li
 
 def main(
     folder: Path = typer.Argument(None),  # noqa: B008
-    draws: int = 8,
-    trials: int = 80,
+    rivals: bool = False,
+    draws: int = 4,
+    trials: int = 40,
     smoke: bool = False,
 ) -> None:
-    run = Experiment(__file__, smoke, weights=[], data=folder)
+    run = Experiment(__file__, smoke, data=folder)
+    rates = [str(mbps) for mbps in LOSS_SNR_DB]
     if smoke:
         draws = trials = 1
+        rates = ["48"]
     rng = np.random.default_rng(0)
     packets = [one for samples in recordings(folder, smoke, rng) for one in recorded(samples)]
+    suffix = "_rivals" if rivals else ""
 
-    rows = []
-    for one in packets:
-        burst = one.burst
-        points = one.packet.points().ravel()
-        rows += entropy_rows(burst.y, burst.grid, points, burst.constellation, draws, rng)
-    entropy = entropy_table(rows)
-    print(entropy.to_string(), flush=True)
-    run.write("packets_entropy", entropy, draws=draws)
-
-    loss = loss_table(packets, trials, rng)
-    print(loss.to_string())
-    run.write("packets_loss", loss, payload_bytes=LOSS_BYTES)
+    entropy = remembered(lambda _: entropy_table(packets, rivals, draws), run.folder, "entropy")
+    run.write(f"packets_entropy{suffix}", entropy, draws=draws)
+    work = partial(remembered, partial(loss_table, packets, rivals, trials), run.folder)
+    loss = each_case(work, rates).rename(columns={"case": "mbps"})
+    run.write(f"packets_loss{suffix}", loss, payload_bytes=LOSS_BYTES)
 
 
 if __name__ == "__main__":

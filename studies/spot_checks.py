@@ -218,6 +218,7 @@ RESTS_ON = {
         "training predictive",
     ],
     "studies/impairments.py": [*FRAMES, "converters", "training predictive"],
+    "studies/impairments.py --limit": ["links", "converters"],
     "studies/ingredients.py": [*BOTH_MODELS, "training scale-free"],
     "studies/learned.py": FRAMES,
     "studies/learned.py --gpt2": PAPER,
