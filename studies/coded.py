@@ -10,8 +10,9 @@ Each receiver climbs a ladder of Eb/N0 with the same draws of noise, scaled. A b
 decoded is taken to stay decoded as the noise falls, so only the slots with a loss go up a rung.
 """
 
+import math
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 
 import pandas as pd
 import torch
@@ -20,6 +21,7 @@ from support import each_case, remembered
 
 import ice_nb as ice
 from ice_nb.checks import generator, pick_device
+from ice_nb.experiment.coded import Count, Counts, Job, count_errors
 from ice_nb.studies.data_aided import contestants
 from ice_nb.studies.rivals import SlotRival, decoder_feedback, known
 from ice_nb.studies.uplink import UPLINKS, Simulator, Transmission
@@ -77,43 +79,39 @@ def receivers_of(simulator: Simulator, rivals: bool) -> dict[str, SlotRival]:
     return receivers | loop if simulator.users > 1 else receivers
 
 
-def climb(
-    simulator: Simulator, receive: SlotRival, sent: Transmission, ladder: Ladder
-) -> torch.Tensor:
-    "Whether each block is lost on each rung, `(rungs, blocks)`."
-    lost = torch.ones(sent.bits.shape[:2], dtype=torch.bool, device=simulator.device)
-    rungs = []
-    for ebno_db in ladder.points():
-        waiting = lost.any(1)
-        if waiting.any():
-            again = sent[waiting]
-            llr = receive(again, simulator.snr_db(ebno_db))
-            lost[waiting] &= simulator.wrong_bits(llr, again) > 0
-        rungs.append(lost.flatten().cpu().clone())
-    return torch.stack(rungs)
-
-
 def measure(rivals: bool, blocks: int, seed: int, device: torch.device, case: str) -> pd.DataFrame:
     simulator = Simulator(UPLINKS[case], device)
     usual, apart = LADDERS[case]
     receivers = receivers_of(simulator, rivals)
-    lost: dict[str, list[torch.Tensor]] = {name: [] for name in receivers}
-    energy = 0.0
-    slots = blocks // simulator.users
-    for first in range(0, slots, BATCH):
-        rng = generator(seed, first, device=device)
-        sent = simulator.sample(min(BATCH, slots - first), seed=rng)
-        energy += float(sent.y(0).abs().square().mean())  # Shows that two runs met the same slots
-        for name, receive in receivers.items():
-            lost[name].append(climb(simulator, receive, sent, apart.get(name, usual)))
+    size = min(BATCH, math.ceil(blocks / simulator.users))
+    lost_so_far: dict[tuple[str, int], torch.Tensor] = {}  # A batch meets the rungs in rising order
+
+    @lru_cache(1)
+    def slots(number: int) -> Transmission:
+        return simulator.sample(size, seed=generator(seed, number, device=device))
+
+    def count(name: str, batch: tuple[float, int]) -> torch.Tensor:
+        ebno_db, number = batch
+        every = torch.ones(size, simulator.users, dtype=torch.bool, device=device)
+        lost = lost_so_far.setdefault((name, number), every)
+        waiting = lost.any(1)
+        if waiting.any():
+            sent = slots(number)[waiting]
+            llr = receivers[name](sent, simulator.snr_db(ebno_db))
+            lost[waiting] &= simulator.wrong_bits(llr, sent) > 0
+        return lost.flatten().clone()
+
+    def unfinished(counts: Counts) -> list[Job]:
+        jobs = [(point, name) for name in receivers for point in apart.get(name, usual).points()]
+        return [job for job in jobs if counts[job[1]].get(job[0], Count()).blocks < blocks]
 
     rows = []
-    for name, batches in lost.items():
-        points = apart.get(name, usual).points()
-        for ebno_db, rung in zip(points, torch.cat(batches, 1), strict=True):
-            numbers = str(rung.nonzero().flatten().tolist())
-            rows.append({"receiver": name, "ebno_db": ebno_db, "lost": numbers})
-    return pd.DataFrame(rows).assign(blocks=blocks, users=simulator.users, energy=energy)
+    for name, points in count_errors(list(receivers), lambda *at: at, count, unfinished).items():
+        for ebno_db, counted in points.items():
+            row = {"receiver": name, "ebno_db": ebno_db, "blocks": counted.blocks}
+            rows.append(row | {"lost": str(counted.wrong.nonzero().flatten().tolist())})
+    energy = float(slots(0).y(0).abs().square().mean())  # Shows that two runs met the same slots
+    return pd.DataFrame(rows).assign(users=simulator.users, energy=energy)
 
 
 def main(
