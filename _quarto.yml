@@ -175,7 +175,6 @@ website:
               - receivers/batching.ipynb
               - receivers/classical.ipynb
               - receivers/scoring.ipynb
-              - receivers/on_grids.ipynb
               - front_door.ipynb
               - interop/sionna_block.ipynb
               - experiment/wifi.ipynb

@@ -48,7 +48,7 @@ def test_each_receiver_stops_at_its_own_errors_and_none_means_an_upper_bound():
 def test_receivers_by_name_find_clean_data_from_pilots(on_grid, streams):
     link = ice.Link(Multipath(4, 10, speed=0, streams=streams), "16qam", length=8)
     pilots = grid(8, streams) if on_grid else (1, 3, 6, 7)
-    names = ["lmmse", "known-channel"] + ["least-squares", "default"] * (streams == 1)
+    names = ["lmmse", "known-channel", "least-squares"] + ["default"] * (streams == 1)
     table = error_curves(names, link, [-10, 35], pilots, max_blocks=4)
     assert table.receiver.nunique() == len(names)
     assert (table.query("snr_db == 35").ser == 0).all()

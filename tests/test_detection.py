@@ -130,11 +130,9 @@ def test_frames_are_detected_alone_and_may_share_pilots(name):
 def test_least_squares_is_numpy_interpolation():
     link, at = ice.Link(ice.Clarke(1, speeds=3), "qpsk", 10), [2, 3, 9, 12]
     f = link.sample(1, seed=0)
-    belief = ice.baseline("least-squares", link).model.interpolate(
-        f.y[:, at], f.x[:, at, None], torch.tensor(at), 15
-    )
+    found = ice.baseline("least-squares", link).detect(f.y, f.x[:, at], "qpsk", at)
     np.testing.assert_allclose(
-        belief.mean.flatten(),
+        found.channel.flatten(),
         np.interp(range(15), at, (f.y[0, at, 0] / f.x[0, at]).numpy()),
         atol=1e-6,
     )

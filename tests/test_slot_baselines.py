@@ -5,9 +5,10 @@ import math
 import numpy as np
 import pytest
 import torch
+from torch.nn.functional import softplus
 
 import ice_nb as ice
-from ice_nb.receivers.on_grids import LeastSquaresPlan, LMMSEPlan
+from ice_nb.receivers.classical import LeastSquares, LMMSEPlan
 
 
 def pattern(name):
@@ -49,7 +50,7 @@ def test_lmmse_is_dense_gaussian_conditioning(name):
     in_time, across, y = (
         rng.normal(size=(*shape, 2)) @ [1, 1j] for shape in [(8, 5), (12, 4), (8, 12)]
     )
-    plan = LMMSEPlan(torch.tensor(x), torch.tensor(in_time), torch.tensor(across), 0.3)
+    plan = LMMSEPlan(torch.tensor(x)[None], torch.tensor(in_time), torch.tensor(across), 0.3)
 
     prior = np.kron(np.kron(in_time @ in_time.conj().T, across @ across.conj().T), np.eye(streams))
     send = (np.eye(96)[:, :, None] * x.reshape(96, 1, streams)).reshape(96, -1)
@@ -58,20 +59,23 @@ def test_lmmse_is_dense_gaussian_conditioning(name):
     estimate = plan.estimate(torch.tensor(y)[None, ..., None])
     np.testing.assert_allclose(estimate.flatten(), gain @ y.flatten(), atol=1e-7)
     expected = np.einsum("esed->esd", posterior)
-    np.testing.assert_allclose(plan.covariance.flatten(0, 1), expected, atol=1e-6)
+    np.testing.assert_allclose(plan.covariance.flatten(0, 2), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("name", PATTERNS)
 def test_least_squares_is_unbiased_and_knows_its_noise(name):
     grid = grid_of(name)
-    slots = ice.Link(ice.Rayleigh(8, grid.streams), snr_db=10).sample_slots(500, grid, seed=0)
-    plan = LeastSquaresPlan(grid.pilots, 0.1)
+    link = ice.Link(ice.Rayleigh(8, grid.streams), snr_db=10)
+    slots = link.sample_slots(500, grid, seed=0)
+    receiver = LeastSquares(link)
+    pilots = grid.pilots[None].to(torch.complex128)
     h = slots.h.view(500, 8, 12, 8, grid.streams)
     clean = (h * slots.x.view(500, 8, 12, 1, -1)).sum(-1)
-    torch.testing.assert_close(plan.estimate(clean), h, atol=1e-5, rtol=0)
-    error = plan.estimate(slots.y) - h
+    torch.testing.assert_close(receiver.estimate(clean, pilots)[0], h, atol=1e-5, rtol=0)
+    estimate, covariance = receiver.estimate(slots.y, pilots)
+    error = estimate - h
     measured = torch.einsum("bnkas,bnkat->nkst", error, error.conj()) / 4000
-    assert (measured - plan.covariance).abs().max() < 5 * 0.1 / math.sqrt(4000)
+    assert (measured - covariance).abs().max() < 5 * 0.1 / math.sqrt(4000)
 
 
 @pytest.mark.parametrize("name", ["scattered", "code in frequency"])
@@ -170,3 +174,26 @@ def test_lmmse_on_frames_needs_a_channel_with_a_prior():
     frames = link.sample(2, seed=0)
     with pytest.raises(ValueError, match="needs the channel's correlation"):
         ice.baseline("lmmse", link).detect(frames.y, frames.x[:, :2], "qpsk")
+
+
+@pytest.mark.parametrize("bits", [1, 2])
+def test_the_known_channel_is_a_limit_behind_a_converter(bits):
+    link = ice.Link(ice.Quantized(ice.Rayleigh(4), bits), "16qam", 25)
+    slots = link.sample_slots(8, ice.comb_grid(48), seed=0)
+    known, blind = (
+        softplus((1 - 2 * slots.bits) * found.llr).mean()
+        for found in (ice.detect_known_channel(slots), ice.detect(slots.y, slots.grid, "16qam"))
+    )
+    assert known < blind
+
+
+@pytest.mark.parametrize("name", ["lmmse", "least-squares"])
+def test_frames_with_their_own_pilots_are_detected_as_they_are_alone(name):
+    link = ice.Link(ice.Clarke(2, speeds=2), "16qam", 10)
+    frames = link.sample(3, seed=0)
+    at = [1, 2, 9]
+    receiver = ice.baseline(name, link)
+    together = receiver.detect(frames.y, frames.x[:, at], "16qam", at).llr
+    for y, x, expected in zip(frames.y, frames.x, together, strict=True):
+        alone = receiver.detect(y, x[at], "16qam", at).llr
+        torch.testing.assert_close(alone, expected, atol=1e-3, rtol=1e-3)

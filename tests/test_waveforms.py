@@ -1,6 +1,7 @@
 """Slots that are sent sample by sample, against closed forms, direct sums and Sionna."""
 
 import math
+from dataclasses import replace
 from importlib.util import find_spec
 
 import numpy as np
@@ -136,9 +137,9 @@ def test_one_bit_converters_follow_the_arcsine_law():
     assert power(slots.h).mean() / power(slots.y).mean() == pytest.approx(2 / math.pi, rel=0.02)
 
 
-def test_the_known_channel_behind_a_converter_is_honest():
+def test_the_gains_and_noise_behind_a_converter_are_honest():
     slots = ice.Link(ice.Quantized(ice.Multipath(2), 2), "qpsk", 20).sample_slots(8, GRID, seed=0)
-    llr = ice.detect_known_channel(slots).llr
+    llr = ice.detect_known_channel(replace(slots, undistorted=None)).llr
     wrong = ((llr > 0) != slots.bits).float().mean()
     assert wrong == pytest.approx(float((-llr.abs()).sigmoid().mean()), rel=0.25)
 

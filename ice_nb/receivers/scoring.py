@@ -87,10 +87,11 @@ def _told(task: Task, h: Tensor, noise_var: Tensor, neighbour: Tensor | None) ->
 
 
 def detect_known_channel(
-    slots: Slots,  # From `Link.sample_slots`
+    slots: Slots,  # From `Link.sample_slots`. If hardware distorts them, it reads them undistorted
     prior_llr: Any = None,  # As for `detect`
 ) -> Detection:  # As from `detect`
     "What a receiver finds that is told the gains, the noise and any neighbour's gains."
+    slots = slots.undistorted or slots
     y, grid = slots.y, slots.grid
     if prior_llr is not None:
         bits = grid.streams * slots.constellation.bits
