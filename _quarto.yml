@@ -206,30 +206,17 @@ website:
               - experiment/store.ipynb
               - experiment/report.ipynb
               - interop/onnx_export.ipynb
-          - section: Files
+          - section: Files and the command
             contents:
-              - files/contents.ipynb
-              - files/numpy_files.ipynb
-              - files/matlab.ipynb
-              - files/raw.ipynb
-              - files/sigmf_files.ipynb
+              - files/formats.ipynb
               - files/text.ipynb
-              - files/axes.ipynb
               - files/reading.ipynb
               - files/writing.ipynb
-          - section: The command
-            contents:
               - cli/main.ipynb
-              - cli/options.ipynb
-              - cli/detection.ipynb
               - cli/captures.ipynb
-              - cli/pilots.ipynb
-              - cli/receivers.ipynb
-              - cli/findings.ipynb
+              - cli/detection.ipynb
               - cli/simulation.ipynb
-              - cli/grids.ipynb
               - cli/training.ipynb
-              - cli/curves.ipynb
           - section: Support
             contents:
               - checks.ipynb

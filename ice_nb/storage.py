@@ -10,7 +10,10 @@ import hashlib
 import os
 import secrets
 import shutil
+import signal
+import sys
 import tempfile
+import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -43,13 +46,27 @@ def input_file(
         raise ValueError(f"{path} is empty")
     return path
 
+# %% ../nbs/storage.ipynb #1ad9f8c6
+@contextmanager
+def _unwinding() -> Iterator[None]:
+    "Within the block, SIGTERM raises `SystemExit`."
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    if not in_main_thread or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
 # %% ../nbs/storage.ipynb #47d4a6eb
 def _try_to_make(path: Path) -> None:
     "Raise the system's error if `path` could not be made, or no file could be made inside it."
     existing = path
     while not os.path.lexists(existing):
         existing = existing.parent
-    with tempfile.TemporaryDirectory(prefix=".trial-", dir=existing) as trial:
+    with _unwinding(), tempfile.TemporaryDirectory(prefix=".trial-", dir=existing) as trial:
         Path(trial, path.relative_to(existing)).mkdir(parents=True, exist_ok=True)
 
 
@@ -108,21 +125,22 @@ def atomic(
     target = path.resolve()
     folder = target.parent / f"{PARTIAL}{secrets.token_hex(4)}"
     scratch = folder / path.name
-    try:
-        folder.mkdir(parents=True)
-        yield scratch
-        with open(scratch, "rb+") as file:
-            os.fsync(file.fileno())
-        if target.exists():
-            shutil.copymode(target, scratch)
-        os.replace(scratch, target)
-    except OSError as error:
-        reason = error.strerror or error
-        raise OSError(
-            error.errno, f"could not write {path}, which is unchanged: {reason}"
-        ) from error
-    finally:
-        shutil.rmtree(folder, ignore_errors=True)
+    with _unwinding():
+        try:
+            folder.mkdir(parents=True)
+            yield scratch
+            with open(scratch, "rb+") as file:
+                os.fsync(file.fileno())
+            if target.exists():
+                shutil.copymode(target, scratch)
+            os.replace(scratch, target)
+        except OSError as error:
+            reason = error.strerror or error
+            raise OSError(
+                error.errno, f"could not write {path}, which is unchanged: {reason}"
+            ) from error
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
 
 # %% ../nbs/storage.ipynb #93bb47d2
 def fingerprint(

@@ -129,6 +129,7 @@ def test_samples_and_pilots_may_come_from_anywhere(capture):
         ("y.npy --pilots '1 -1'", "separated by commas"),
         ("y.npy --pilots 1,0", "must not be zero"),
         ("y.npy --pilots y.npy", "--pilots-axes"),
+        ("y.npy --pilots y.npy --pilots-axes frames,count,streams", "give --streams"),
         ("in.npz --pilot-positions 0,15", "from 0 to 14"),
         ("in.npz --pilot-positions 0:2", "separated by commas"),
         ("in.npz --axes frames,antennas,length", "4 antennas"),
@@ -272,12 +273,12 @@ def advice(line):
 @pytest.mark.parametrize(
     "name, right, other",
     [
-        ("pilot_column.mat", "--pilots-axes count", "--pilots-axes frames,count"),
+        ("pilot_column.mat", "--pilots-axes count", "--pilots-axes frames"),
         ("counted_from_one.mat", "--count-from 1", "--count-from 0"),
     ],
 )
 def test_two_readings_are_a_question_whose_answer_works(capture, name, right, other):
-    assert advice(INPUTS / name) == [right, other]
+    assert set(advice(INPUTS / name)) == {right, other}
     assert wrong(f"{INPUTS / name} {right}", scipy.io.loadmat(INPUTS / name)["sent"]) < 0.02
 
 
@@ -319,17 +320,19 @@ def test_pilots_saved_in_the_order_of_the_samples(capture):
     assert "--axes frames,antennas,length" in advice("swapped.npz")
 
 
-@pytest.mark.parametrize("snr_db, count", [(25, 12), (3, 100)])
-def test_the_samples_show_positions_that_were_counted_from_one(capture, snr_db, count):
-    frames = ice.Link(ice.Rayleigh(2), "qpsk", snr_db, 16).sample(count, seed=0)
-    arrays = {"y": frames.y, "pilots": frames.x[:, [2, 11]]}
-    np.savez("from_zero.npz", **arrays, pilot_positions=[2, 11])
-    np.savez("from_one.npz", **arrays, pilot_positions=[3, 12])
-    expected = detect(f"from_zero.npz {CLASSICAL}")["llr"]
-    for line in ["from_one.npz", "from_zero.npz --pilot-positions 3,12"]:
+@pytest.mark.parametrize("snr_db, count, streams", [(25, 12, 1), (3, 100, 1), (20, 12, 2)])
+def test_the_samples_show_positions_that_were_counted_from_one(capture, snr_db, count, streams):
+    frames = ice.Link(ice.Rayleigh(2, streams), "qpsk", snr_db, 32).sample(count, seed=0)
+    at = np.array([2, 11] if streams == 1 else [2, 5, 8, 11, 14, 17, 20, 23])
+    arrays = {"y": frames.y, "pilots": frames.x[:, at], "streams": streams}
+    np.savez("from_zero.npz", **arrays, pilot_positions=at)
+    np.savez("from_one.npz", **arrays, pilot_positions=at + 1)
+    told = CLASSICAL if streams == 1 else "-m lmmse --assume rayleigh --snr-db 20"
+    expected = detect(f"from_zero.npz {told}")["llr"]
+    for line in ["from_one.npz", f"from_zero.npz --pilot-positions '{(at + 1).tolist()}'"]:
         assert advice(line) == ["--count-from 1", "--count-from 0"]
-        np.testing.assert_array_equal(detect(f"{line} --count-from 1 {CLASSICAL}")["llr"], expected)
-        detect(f"{line} --count-from 0 {CLASSICAL}")
+        np.testing.assert_array_equal(detect(f"{line} --count-from 1 {told}")["llr"], expected)
+        detect(f"{line} --count-from 0 {told}")
 
 
 def test_a_table_of_positions_and_pilots_needs_no_option(capture):
@@ -533,3 +536,67 @@ def test_pilots_that_do_not_fit_stop_the_command_or_are_marked(capture):
 def test_frames_of_several_streams_need_no_option(capture):
     run("simulate rayleigh --streams 2 --frames 2 --pilot-positions 0,1,2,3,4,5 -o two.mat")
     assert wrong("two.mat", scipy.io.loadmat("two.mat")["symbols"]) < 0.1
+
+
+def toolbox(arrays, first=1):
+    "The first slot as MATLAB's 5G Toolbox holds it, with indices as its `find` would give them."
+    pilots = np.atleast_3d(arrays["pilots"]).swapaxes(0, 1)
+    data = np.broadcast_to(arrays["data"].T[..., None], pilots.shape)
+
+    def columns(values):
+        return values.reshape(pilots.shape[-1], -1).T
+
+    at = np.flatnonzero(pilots.ravel("F"))
+    return {
+        "rxGrid": arrays["y"][0].swapaxes(0, 1).squeeze(),
+        "dmrsSymbols": columns(pilots.ravel("F")[at]),
+        "dmrsIndices": columns(at + first).astype(np.uint32),
+        "pdschIndices": columns(np.flatnonzero(data.ravel("F")) + first).astype(np.uint32),
+    }
+
+
+@pytest.mark.parametrize("first", [1, 0])
+@pytest.mark.parametrize("streams, antennas, empty", [(1, 1, 0), (2, 3, 0), (2, 2, 12)])
+def test_a_slot_from_the_5g_toolbox_needs_no_option(capture, streams, antennas, empty, first):
+    run(f"simulate --subcarriers 36 --streams {streams} --channel-set antennas={antennas} -o a.npz")
+    arrays = dict(np.load("a.npz"))
+    for name in ("pilots", "data"):
+        arrays[name][:, :empty] = 0
+    np.savez("ours.npz", **arrays)
+    expected = detect(f"ours.npz {CLASSICAL}")["llr"]
+    scipy.io.savemat("theirs.mat", toolbox(arrays, first))
+    np.testing.assert_allclose(detect(f"theirs.mat {CLASSICAL}")["llr"], expected, rtol=1e-4)
+
+
+def test_what_is_wrong_with_a_file_from_the_5g_toolbox_is_named(slots):
+    theirs = toolbox(slots)
+    for change, cause in [
+        ({"rxGrid": slots["y"][0]}, "give --axes"),
+        ({"rxGrid": theirs["rxGrid"][:12]}, "linear indices into 12 subcarriers"),
+        ({"pdschIndices": theirs["pdschIndices"][:, :1]}, "the same layers"),
+        ({"dmrsIndices": np.ones((48, 3))}, "not subscripts"),
+        ({"pdschIndices": None}, "needs pdschIndices or puschIndices"),
+    ]:
+        np.savez("bad.npz", **{k: v for k, v in (theirs | change).items() if v is not None})
+        assert cause in run("detect bad.npz -c qpsk -q -o out.npz", 1).stderr
+    np.savez("turned.npz", **theirs | {"rxGrid": slots["y"][0]})
+    found = detect(f"turned.npz --axes symbols,subcarriers,antennas {CLASSICAL}")
+    assert np.mean(found["bits"] != slots["bits"][:1]) < 0.02
+
+
+@pytest.mark.parametrize("options", ["--slots 1", "--slots 1 --streams 2", "--slots 3"])
+def test_a_mask_under_another_name_is_offered(capture, options):
+    run(f"simulate {options} --subcarriers 24 --snr-db 25 --channel-set speed=3 -o a.npz")
+    arrays = dict(np.load("a.npz"))
+    arrays |= {"y": arrays["y"].squeeze(), "isData": arrays.pop("data")}
+    np.savez("named.npz", **arrays)
+    error = run("detect named.npz -c qpsk -q -o out.npz", 1).stderr
+    assert error.endswith("Name the mask of their data: --data isData.\n")
+    assert np.mean(detect(f"named.npz --data isData {CLASSICAL}")["bits"] != arrays["bits"]) < 0.02
+
+
+def test_samples_and_pilots_saved_as_real_and_imaginary_parts(capture):
+    parts = {f"{n}_{p}": getattr(capture[n], p) for n in ("y", "pilots") for p in ("real", "imag")}
+    scipy.io.savemat("parts.mat", parts)
+    expected = detect("in.npz")["llr"]
+    np.testing.assert_array_equal(detect("parts.mat")["llr"], expected)

@@ -1,6 +1,9 @@
+import hashlib
 import itertools
 import json
 import os
+import signal
+import subprocess
 import sys
 import tarfile
 import zipfile
@@ -388,7 +391,7 @@ def test_sigmf_fields_that_leave_the_samples_readable(tmp_path, options):
         ({"fields": {"sha512": 128 * "0"}}, "hash"),
         ({"fields": {"extensions": [EXTENSION | {"optional": False}]}}, "extension 'packed'"),
         ({"captures": [{}, {"sample_start": 99}]}, "cut short"),
-        ({"captures": [{}, {"sample_start": 9, "global_index": 50}]}, r"gaps.* 1 \(21, 1\)"),
+        ({"captures": [{}, {"sample_start": 9, "global_index": 50}]}, r"1 \(21, 1\).* gaps"),
         ({"captures": [{"frequency": 1}, {"sample_start": 9, "frequency": 2}]}, "retuned"),
     ],
 )
@@ -438,6 +441,14 @@ def test_data_is_never_paired_with_the_metadata_of_other_data(tmp_path):
         ",I,Q\n0,0.5,1.0\n1,-1.0,-0.25\n2,0.0,1.0\n",
         ",0\n0,(0.5+1j)\n1,(-1-0.25j)\n2,1j\n",
         "re,im,note\n0.5,1,first\n-1,-0.25,\n0,1,checked again\n",
+        "sep=;\nre;im\n0,5;1\n-1;-0,25\n0;1\n",
+        "sep=|\r\nre|im\r\n0.5|1\r\n-1|-0.25\r\n0|1\r\n",
+        "5G pilots, run 3\n\nreal\timag\n0,5\t1\n-1\t-0,25\n0\t1\n",
+        "Pilots of the lab;\nReal (V);Imag (V)\n0,5;1\n-1;-0,25\n0;1\n",
+        "I,Q\n[a.u.],[a.u.]\n0.5,1\n-1,-0.25\n0,1\n",
+        're,im\n"0,5",1\n-1,"-0,25"\n0,1\n',
+        "Pilots of the lab\npilots\n0,5+1i\n-1-0,25i\n1i\n",
+        '"","re","im"\n"1",0.5,1\n"2",-1,-0.25\n"3",0,1\n',
         "Q;I\n1;0.5\n-0.25;-1\n1;0\n",
         "pilots_re\tpilots_im\n0.5\t1\n\N{MINUS SIGN}1\t-0.25\n0\t1\n",
     ],
@@ -453,8 +464,12 @@ def test_text_as_numpy_matlab_and_spreadsheets_save_it(tmp_path, text):
         ("1,,3\n4,5,6", "'' in row 1, column 2"),
         ("1,2,3\n4,5", "row 2, column 3"),
         ("0.7x\n1", "'0.7x' in row 1"),
-        ("0,5;1\n-1;-0,25", "decimal commas"),
-        ('"0,5"\n"0,25"', "decimal commas"),
+        ("1,024;2,048", "mark for thousands"),
+        ("0,5;1.024", "mark for thousands"),
+        ("0,5\n1,25\n", "one column with decimal commas, or two"),
+        ("pilots\n?\n1\n", "'\\?' in row 2"),
+        ("re,im\n1,\n2,\n", "'' in row 2, column 2"),
+        ("Title\n\nre,im\n1,2\n3,oops\n", "'oops' in row 5, column 2"),
         ("#N/A\n1", "'#N/A' in row 1"),
         ("n/a\n1", "'n/a' in row 1"),
         ('1\n""\n2', "'' in row 2"),
@@ -508,3 +523,67 @@ def test_an_output_that_cannot_be_written_is_found_without_a_trace(tmp_path, nam
     with pytest.raises(OSError, match="must be a file that can be written"):
         output_file("output", tmp_path / name)
     assert len(os.listdir(tmp_path)) == 3
+
+
+@pytest.mark.parametrize("stated, shape", [(";", (2, 1)), (",", (2, 2))])
+def test_a_stated_separator_answers_the_question_of_one_column_or_two(tmp_path, stated, shape):
+    (tmp_path / "p.csv").write_text(f"sep={stated}\n0,5\n1,25\n")
+    found = read_array(tmp_path / "p.csv", axes="frames,length")[..., 0]
+    assert found.shape == shape and found[1, -1] == (25 if stated == "," else 1.25)
+
+
+@pytest.mark.parametrize("save", [np.savez, lambda p, **a: scipy.io.savemat(p, a), save_v73])
+@pytest.mark.parametrize(
+    "real, imag", [("y_real", "y_imag"), ("yRe", "yIm"), ("y_I", "y_Q"), ("I", "Q"), ("re", "im")]
+)
+def test_two_real_arrays_named_as_parts_are_one_complex_array(tmp_path, save, real, imag):
+    path = tmp_path / ("a.npz" if save is np.savez else "a.mat")
+    save(path, **{imag: Y.imag, real: Y.real})
+    np.testing.assert_array_equal(read_array(path), Y, strict=True)
+    np.testing.assert_array_equal(read_array(path, real), Y.real, strict=True)
+
+
+def test_parts_do_not_replace_an_array_or_join_across_shapes(tmp_path):
+    np.savez(path := tmp_path / "a.npz", y=Y, y_real=0 * Y.real, y_imag=0 * Y.imag)
+    np.testing.assert_array_equal(read_array(path, "y"), Y)
+    np.savez(path, y_real=Y.real, y_imag=Y.imag[:1])
+    with pytest.raises(ValueError, match=r"y_real \(5, 3, 2\), y_imag \(1, 3, 2\)"):
+        read_array(path, prefer="y")
+
+
+@pytest.mark.parametrize("name", ["a.sigmf-meta", "a.sigmf"])
+def test_a_sigmf_checksum_is_checked_in_either_case(tmp_path, name):
+    def read(checksum):
+        recording(tmp_path, {"sha512": checksum})
+        with tarfile.open(tmp_path / "a.sigmf", "w") as archive:
+            for part in ("a.sigmf-data", "a.sigmf-meta"):
+                archive.add(tmp_path / part, f"a/{part}")
+        return read_array(tmp_path / name).ravel()
+
+    checksum = hashlib.sha512(Y.tobytes()).hexdigest()
+    for spelling in (checksum, checksum.upper()):
+        np.testing.assert_array_equal(read(spelling), Y.ravel())
+    with pytest.raises(ValueError, match="hash"):
+        read(checksum.upper()[::-1])
+
+
+STOPPED = """
+import signal, sys
+from ice_nb.storage import atomic
+with atomic(sys.argv[1]) as scratch:
+    scratch.write_text("half")
+    signal.raise_signal(signal.SIGTERM)
+"""
+
+
+def test_sigterm_during_a_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    (path := tmp_path / "out.csv").write_text("old")
+    assert subprocess.run([sys.executable, "-c", STOPPED, path]).returncode == 128 + signal.SIGTERM
+    assert os.listdir(tmp_path) == ["out.csv"] and path.read_text() == "old"
+
+
+@pytest.mark.parametrize("handler", [signal.SIG_DFL, signal.SIG_IGN, print])
+def test_a_write_leaves_the_handler_of_sigterm_as_it_was(tmp_path, handler):
+    before = signal.signal(signal.SIGTERM, handler)
+    write_arrays(tmp_path / "out.npz", {"y": Y})
+    assert signal.signal(signal.SIGTERM, before) == handler

@@ -8,58 +8,52 @@ __all__ = ['train', 'evaluate', 'models']
 # %% ../../nbs/cli/training.ipynb #a69bc873
 import os
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Any
 
+import pandas as pd
 import typer
-from typer import Argument, Option
 
 import ice_nb
-from ice_nb.cli.options import (
+from ..checks import integer
+from .detection import CLASSICAL_NAMES, load_model
+from ice_nb.cli.main import (
     CHANNELS,
-    MODELS,
-    AxesOption,
-    ChannelArgument,
-    ClassOption,
-    DeviceOption,
-    FramesOption,
-    LengthOption,
-    PointsOption,
-    QuietOption,
-    SeedOption,
-    SnrOption,
-    StreamsOption,
-    TestOption,
-    VariableOption,
+    EvaluateOptions,
+    ModelsOptions,
+    TrainOptions,
     read_settings,
     read_snr,
-    whole_option,
 )
+from ..experiment.named_links import make_link
+from ..experiment.report import check_settings, check_test_link, report
+from ..experiment.store import shipped
+from ..links.link import SCENARIOS, Link, describe
+from ..signals import as_constellation
 from ..storage import output_folder
 
 # %% ../../nbs/cli/training.ipynb #e94f4283
-def _links(
-    channel: str, test_channel: str | None, points: Any, snr_db: Any, frames: int, **reading: Any
-) -> tuple[Any, Any]:
+def _links(options: TrainOptions | EvaluateOptions, snr_db: Any, frames: int) -> tuple[Link, Link]:
     "The training link and the test link."
-    from ice_nb.experiment.named_links import make_link
-    from ice_nb.experiment.report import check_test_link
-
-    link = make_link(channel, points, snr_db, **reading)
-    test_link = link
-    if test_channel is not None:
-        test_link = make_link(test_channel, link.constellation, link.snr_db, **reading)
+    given: Any = options  # `evaluate` has filled in what it was not told.
+    reading = (given.length, given.variable, given.axes, given.streams)
+    link = test_link = make_link(given.channel, given.constellation, snr_db, *reading)
+    if given.test_channel is not None:
+        test_link = make_link(given.test_channel, link.constellation, link.snr_db, *reading)
     check_test_link(link, test_link, frames)
     return link, test_link
 
 
 def _report(
-    receiver: Any, link: Any, test_link: Any, frames: int, seed: int, folder: Any, quiet: bool
+    receiver: Any,
+    links: tuple[Link, Link],
+    frames: int,
+    folder: Any,
+    options: TrainOptions | EvaluateOptions,
 ) -> None:
-    from ice_nb.experiment.report import report
-
-    if not quiet:
+    link, test_link = links
+    if not options.quiet:
         typer.echo("Evaluating beside the baselines...", err=True)
-    results = report(receiver, link, test_link, frames, seed, folder)
+    results = report(receiver.to(options.device), link, test_link, frames, options.seed, folder)
     rows = results.summary.query("context == 'all'").set_index("receiver").rename_axis(None)
     typer.echo(
         f"{test_link}, {test_link.channel.antennas} antenna(s): "
@@ -71,57 +65,24 @@ def _report(
         typer.echo(f"Tables and figures: {results.folder}")
 
 # %% ../../nbs/cli/training.ipynb #9851f0ef
-_PRESET = "A preset, such as predictive, scale-free, gpt2, rnn or cnn; or your own FILE.py:CLASS."
-_START = "Fine-tune this shipped model or run folder, in place of a preset."
-_SET = "Change the preset: width=64. Repeatable."
-_RUN_DIR = "By default, a folder under runs/ named for the settings."
-
-
 def train(
-    channel: ChannelArgument = "time-varying",
-    constellation: PointsOption = "qpsk",
-    snr_db: SnrOption = None,
-    length: LengthOption = None,
-    variable: VariableOption = None,
-    axes: AxesOption = None,
-    streams: StreamsOption = 1,
-    test_channel: TestOption = None,
-    model: Annotated[str, Option(help=_PRESET)] = "predictive",
-    start_from: Annotated[str | None, Option(help=_START)] = None,
-    steps: Annotated[int | None, whole_option("By default, the preset's.")] = None,
-    settings: Annotated[list[str] | None, Option("--set", help=_SET)] = None,
-    run_dir: Annotated[str | None, Option(help=_RUN_DIR)] = None,
-    checkpoint_seconds: Annotated[float, Option(help="Time between checkpoints.")] = 20,
-    tensorboard: Annotated[bool, Option("--tensorboard", help="Also log to TensorBoard.")] = False,
-    test_frames: FramesOption = 10_000,
-    seed: SeedOption = 0,
-    device: DeviceOption = "auto",
-    quiet: QuietOption = False,
+    options: TrainOptions,
 ) -> None:
-    """Train a receiver and compare it with the baselines.
-
-    The same command resumes a run that was stopped. For several GPUs:
-    torchrun --nproc-per-node N --no-python ice-nb train ...
-    """
-    from ice_nb.checks import integer
-    from ice_nb.experiment.report import check_settings
-
-    integer("test_frames", test_frames, 2)
-    changes = check_settings("--set", read_settings("--set", settings))
-    reading = {"length": length, "variable": variable, "axes": axes, "streams": streams}
-    snr = read_snr(snr_db)
-    link, test_link = _links(channel, test_channel, constellation, snr, test_frames, **reading)
+    "Run `ice-nb train`."
+    frames = integer("test_frames", options.test_frames, 2)
+    changes = check_settings("--set", read_settings("--set", options.settings))
+    links = _links(options, read_snr(options.snr_db), frames)
     receiver = ice_nb.train(
-        link,
-        None if run_dir is None else output_folder("run_dir", run_dir),
-        model,
-        steps,
-        seed,
-        device,
-        start_from,
-        checkpoint_seconds,
-        progress=not quiet,
-        tensorboard=tensorboard,
+        links[0],
+        None if options.run_dir is None else output_folder("run_dir", options.run_dir),
+        options.model,
+        options.steps,
+        options.seed,
+        options.device,
+        options.start_from,
+        options.checkpoint_seconds,
+        progress=not options.quiet,
+        tensorboard=options.tensorboard,
         **changes,
     )
     if int(os.environ.get("RANK", 0)) == 0:
@@ -129,12 +90,10 @@ def train(
         folder = receiver.info["folder"]
         typer.echo(cost.format(**receiver.info))
         typer.echo(f"Saved in {folder}")
-        _report(receiver.to(device), link, test_link, test_frames, seed, folder, quiet)
+        _report(receiver, links, frames, folder, options)
 
 # %% ../../nbs/cli/training.ipynb #591cb2ea
 def _own_scenario(model: str, link: dict[str, Any]) -> str:
-    from ice_nb.links.link import SCENARIOS, describe
-
     name = link.get("name")
     if name not in SCENARIOS or describe(ice_nb.scenario(name).channel) != link["channel"]:
         raise ValueError(
@@ -144,9 +103,6 @@ def _own_scenario(model: str, link: dict[str, Any]) -> str:
 
 
 def _own_constellation(model: str, link: dict[str, Any]) -> str:
-    from ice_nb.links.link import describe
-    from ice_nb.signals import as_constellation
-
     if "constellation" not in link:
         return "qpsk"
     name = link["constellation"]["name"]
@@ -157,74 +113,38 @@ def _own_constellation(model: str, link: dict[str, Any]) -> str:
         f"{model} was trained on points of its own: give their file as --constellation"
     )
 
-# %% ../../nbs/cli/training.ipynb #2120b4f3
-_OWN_CHANNEL = f"{CHANNELS} By default, the model's own scenario."
-_OWN_POINTS = "A name or a file. By default, the model's."
-_OWN_SNR = "One value, or LOW,HIGH. By default, the model's."
-_OWN_STREAMS = "Transmit streams. By default, the model's."
-_FOLDER = "A folder for the tables and figures. Each model gets its own inside it."
-
 
 def evaluate(
-    model: Annotated[str, Argument(help=MODELS)],
-    channel: Annotated[str | None, Argument(help=_OWN_CHANNEL)] = None,
-    constellation: Annotated[str | None, Option("--constellation", "-c", help=_OWN_POINTS)] = None,
-    snr_db: Annotated[str | None, Option(help=_OWN_SNR)] = None,
-    length: LengthOption = None,
-    variable: VariableOption = None,
-    axes: AxesOption = None,
-    streams: Annotated[int | None, whole_option(_OWN_STREAMS)] = None,
-    test_channel: TestOption = None,
-    model_class: ClassOption = None,
-    output: Annotated[str | None, Option("--output", "-o", help=_FOLDER)] = None,
-    frames: FramesOption = 10_000,
-    seed: SeedOption = 0,
-    device: DeviceOption = "auto",
-    quiet: QuietOption = False,
+    options: EvaluateOptions,
 ) -> None:
-    """Compare a receiver with the baselines, as the paper does.
-
-    Each receiver is told every earlier symbol of the frame, so these are not the error rates of a
-    real link. For those, from pilots alone, see `ice-nb error-rates`.
-    """
-    from ice_nb.checks import integer
-    from ice_nb.cli.receivers import is_classical, load_model
-
-    integer("frames", frames, 2)
-    folder = None if output is None else output_folder("--output", output)
-    receiver = None if is_classical(model) else load_model(model, model_class)
+    "Run `ice-nb evaluate`."
+    frames = integer("frames", options.frames, 2)
+    folder = None if options.output is None else output_folder("--output", options.output)
+    receiver = load_model(options.model, options.model_class)
     own = {} if receiver is None else receiver.info["link"]
-    if channel is None:
-        channel = _own_scenario(model, own)
-        length = own["length"] if length is None else length
-    if streams is None:
-        streams = 1 if receiver is None else receiver.model.streams or 1
-    points = constellation or _own_constellation(model, own)
-    snr = own.get("snr_db") if snr_db is None else read_snr(snr_db)
-    reading = {"length": length, "variable": variable, "axes": axes, "streams": streams}
-    link, test_link = _links(channel, test_channel, points, snr, frames, **reading)
-    receiver = receiver or ice_nb.baseline(model, link)
-    _report(receiver.to(device), link, test_link, frames, seed, folder, quiet)
+    if options.channel is None:
+        options.channel = _own_scenario(options.model, own)
+        options.length = own["length"] if options.length is None else options.length
+    if options.streams is None:
+        options.streams = 1 if receiver is None else receiver.model.streams or 1
+    options.constellation = options.constellation or _own_constellation(options.model, own)
+    snr_db = own.get("snr_db") if options.snr_db is None else read_snr(options.snr_db)
+    links = _links(options, snr_db, frames)
+    _report(receiver or ice_nb.baseline(options.model, links[0]), links, frames, folder, options)
 
-# %% ../../nbs/cli/training.ipynb #c9ad4f19
+# %% ../../nbs/cli/training.ipynb #2120b4f3
 def _training_link(link: dict[str, Any]) -> str:
     snr = " to ".join(f"{end:g}" for end in dict.fromkeys(link.get("snr_db", [])))
     return f"{link['name']}, {link['constellation']['name']}, {snr} dB" if snr else link["name"]
 
 
 def models(
-    names: Annotated[list[str] | None, Argument(help="Shipped models or run folders.")] = None,
-    model_class: ClassOption = None,
+    options: ModelsOptions,
 ) -> None:
-    "List the shipped models and the classical receivers, or describe run folders."
-    import pandas as pd
-
-    from ice_nb.cli.receivers import CLASSICAL_NAMES
-    from ice_nb.experiment.store import shipped
-
+    "Run `ice-nb models`."
     rows = {}
-    for name in names or shipped():
-        receiver = ice_nb.load(name, model=model_class)
+    for name in options.names or shipped():
+        receiver = ice_nb.load(name, model=options.model_class)
         rows[name] = {
             "architecture": receiver.info["architecture"],
             "parameters": f"{receiver.info['parameters']:,}",
@@ -232,5 +152,5 @@ def models(
             "trained on": _training_link(receiver.info["link"]),
         }
     typer.echo(pd.DataFrame(rows).T.to_string())
-    if not names:
+    if not options.names:
         typer.echo(f"\nClassical receivers, which are told the link: {', '.join(CLASSICAL_NAMES)}")

@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 
 from ..checks import choice, complex_tensor, integer
-from ..files.axes import is_vector
-from ..files.reading import find_named, read_array
+from ..files.reading import find_array, is_vector, read_array
 from ..links.channels import Channel, Mixture, Rayleigh
 from ..links.link import SCENARIOS, Link, scenario
 from ..links.measured import Measured
@@ -28,7 +27,7 @@ from ..storage import as_path
 
 # %% ../../nbs/experiment/named_links.ipynb #a7165ec4
 def _points(path: str | Path) -> np.ndarray:
-    where, stored = find_named(path, "constellation")
+    stored = find_array(path, usual=["constellation"])
     array = stored.load()
     if is_vector(array.shape):
         return array.ravel()
@@ -36,7 +35,7 @@ def _points(path: str | Path) -> np.ndarray:
         i, q = np.moveaxis(array, array.shape.index(2), 0)
         return i + 1j * q
     raise ValueError(
-        f"{where} must be one row or column of complex points, or two columns named real and "
+        f"{stored} must be one row or column of complex points, or two columns named real and "
         f"imag; got shape {array.shape}"
     )
 

@@ -6,32 +6,22 @@
 __all__ = ['MAX_TEXT_BYTES', 'as_complex', 'text_contents']
 
 # %% ../../nbs/files/text.ipynb #e9285f8b
-import io
+import csv
 import re
 from contextlib import suppress
-from itertools import compress
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
-from .contents import Contents, Stored, reading
+from .formats import Contents, Stored, reading
 
 # %% ../../nbs/files/text.ipynb #bc8a951b
-MAX_TEXT_BYTES = 2**24  # Text has no header, so its size is the limit.
-_MARKS = r" *[,;\t] *"
-_SPACES = r"(?<![-+ ]) +(?![-+] | )"  # But not those around the sign in `1 + 2i`
-_COMMENT = r"(?m)^ *[#%](?![A-Z]+[/!?]).*"  # But not a spreadsheet's #N/A or #DIV/0!
-# `numpy.savetxt` writes its row of names as a comment. These are the names that we can tell.
-_COLUMN = r"(?:real|imag|re|im|i|q|position|index|label|mag|magnitude|amplitude|phase|angle)"
-_COMMENTED_NAMES = rf"(?im)^ *[#%] *({_COLUMN}(?:[,; \t]+{_COLUMN})+) *$(?=\n *[-+(.\d])"
-
-
 def as_complex(
     word: str,  # Such as `1`, `-0.7+0.7i` or `(1e-3+2j)`
 ) -> complex | None:
     "The number that `word` spells, or `None`."
     word = word.strip().replace("\N{MINUS SIGN}", "-").lower()
+    word = {"true": "1", "false": "0"}.get(word, word)  # As in a mask
     word = re.sub(r" *([-+]) *", r"\1", re.sub(r"i\b", "j", word))
     if word.startswith("(") and "j" not in word:  # A spreadsheet may write -1 as (1).
         return None
@@ -39,90 +29,141 @@ def as_complex(
         return complex(word)
     return None
 
+# %% ../../nbs/files/text.ipynb #b137f5dd
+_SPACES = r"(?<![-+ ]) +(?![-+] | )"  # But not those around the sign in `1 + 2i`
+_COMMENT = r"(?m)^ *[#%](?![A-Z]+[/!?]).*"  # But not a spreadsheet's #N/A or #DIV/0!
+# `numpy.savetxt` writes its row of names as a comment. These are the names that we can tell.
+_COLUMN = r"(?:real|imag|re|im|i|q|position|index|label|mag|magnitude|amplitude|phase|angle)"
+_COMMENTED_NAMES = rf"(?im)^ *[#%] *({_COLUMN}(?:[,; \t]+{_COLUMN})+) *$(?=\n *[-+(.\d])"
 
-def _cells(path: Path) -> np.ndarray:
-    "The file's words, `(rows, columns)`, less comments and empty rows and columns."
+
+def _separator(path: Path, lines: list[str]) -> str:
+    unquoted = re.sub(r'"[^"]*"', "0", lines[-1])
+    if mark := re.search(r"(?:^|[^,\s]) *([;\t]) *\S", unquoted):
+        return mark[1]
+    with_commas = [line.strip("; \t") for line in lines if "," in line]
+    if len(lines) > 1 and all(as_complex(row.replace(",", ".")) is not None for row in with_commas):
+        if any(re.search(r"-0,\d\d|,0\d|,\d+[-+]", row) for row in with_commas):
+            return ";"
+        if any(re.search(r",([2-9]|\d\d)", row) for row in with_commas):
+            raise ValueError(
+                f"{path} may be one column with decimal commas, or two columns. Add a first line "
+                "'sep=;' for one, or 'sep=,' for two."
+            )
+    return next((mark for mark in ",;" if mark in unquoted), " ")
+
+
+def _cells(path: Path) -> tuple[list[int], np.ndarray]:
+    "The numbers of the lines that are neither blank nor comments, and their cells."
     with reading(path, "UTF-8 text"):
         text = path.read_text(encoding="utf-8-sig")
+    stated = re.match(r'"?sep=(.)"?[,;\t]*$', text, re.MULTILINE)
+    text = text[stated.end() :] if stated else text
     text = re.sub(_COMMENT, "", re.sub(_COMMENTED_NAMES, r"\1", text))
-    text = re.sub(r"(?i)\bfalse\b", "0", re.sub(r"(?i)\btrue\b", "1", text))  # As in a mask
-    if re.search(r"\d,\d", text) and re.search(r'[^,\s] *[;\t] *\S|"[^"\n,]*\d,\d', text):
-        raise ValueError(f"{path} seems to have decimal commas. Save it with decimal points.")
-    with reading(path, "a table of numbers, with as many in every row"):
-        table = pd.read_csv(
-            io.StringIO(text),
-            sep=_MARKS if re.search(_MARKS, text) else _SPACES,
-            engine="python",
-            header=None,
-            dtype=str,
-            keep_default_na=False,
+    lines = {n: line for n, line in enumerate(text.split("\n"), 1) if line.strip()}
+    filled = [line for line in lines.values() if line.strip(",; \t")]
+    if not filled:
+        raise ValueError(f"{path} holds no numbers")
+    separator = stated[1] if stated else _separator(path, filled)
+    with reading(path, "a table"):
+        rows = [
+            re.split(_SPACES, line.strip())
+            if separator == " "
+            else next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+            for line in lines.values()
+        ]
+    width = max(map(len, rows))
+    if width * len(rows) > MAX_TEXT_BYTES:
+        raise ValueError(f"{path} must have as many numbers in every row")
+    cells = np.full((len(rows), width), "", object)
+    for padded, row in zip(cells, rows, strict=True):
+        padded[: len(row)] = [word.strip().strip('";,') for word in row]
+    return list(lines), cells
+
+
+def _with_decimal_points(path: Path, cells: np.ndarray) -> np.ndarray:
+    "The cells of the table, with points for its decimal commas."
+    numbers = [word for word in cells.flat if as_complex(word.replace(",", ".")) is not None]
+    commas = [word for word in numbers if "," in word]
+    if not commas:
+        return cells
+    thousands = all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", word) for word in commas)
+    if thousands or any("." in word for word in numbers):
+        raise ValueError(
+            f"{path} holds {commas[0]!r:.40}, which may have a decimal comma or a mark for "
+            "thousands. Save it with decimal points, and with no marks for thousands."
         )
-    cells = table.fillna("").map(lambda word: word.strip('"')).to_numpy(object)
-    cells = cells[:, (cells != "").any(0)]
-    rows = np.flatnonzero((cells != "").any(1))
-    if cells.shape[1] == 1:  # An empty cell among the others is a missing value.
-        return cells[: rows[-1] + 1]
-    return cells[rows]
+    return np.vectorize(lambda word: word.replace(",", "."), [object])(cells)
+
+# %% ../../nbs/files/text.ipynb #8164504e
+_DAMAGED = r"(?i)#.*|n/?a|none|null|tbd|\?*|-+|[-+(.]*\d(?!.*[a-z]{3}).*"
+_UNIT = r"(?i)[(\[].*[)\]]|[munµ]?v|volts?|a\.?u\.?|linear|normali[sz]ed|deg|rad|units?"
 
 
-def _numbers(path: Path, cells: np.ndarray, first_row: int) -> np.ndarray:
-    values = np.empty(cells.shape, complex)
-    for (row, column), word in np.ndenumerate(cells):
-        value = as_complex(word)
-        if value is None:
-            raise ValueError(
-                f"{path} must hold numbers such as 1, -0.7 or 0.7+0.7i, under at most one row of "
-                f"names; got {word!r:.40} in row {first_row + row}, column {column + 1}"
-            )
-        values[row, column] = value
-    return values
-
-# %% ../../nbs/files/text.ipynb #b137f5dd
-_PARTS = {"real": "imag", "re": "im", "i": "q"}
-_MISSING = ("na", "n/a", "none", "null")  # Not names, but a first value that is missing
+def _is_words(row: np.ndarray) -> bool:
+    words = [word for word in row if word]
+    numbers = [word for word in words if as_complex(word) is not None]
+    if numbers:
+        return len(words) > 1 and numbers in (["i"], ["I"])  # The name, and not the number
+    return not words or not all(re.fullmatch(_DAMAGED, word) for word in words)
 
 
 def _name(word: str) -> str:
-    "A column's name: `Imaginary part` is `imag`."
-    name = word.lower().replace("imaginary", "imag").removesuffix(" part").replace(" ", "_")
+    "A column's name: `Imaginary part (V)` is `imag`."
+    name = re.sub(r" *[(\[].*", "", word.lower()).replace("imaginary", "imag")
+    name = name.removesuffix(" part").replace(" ", "_")
     return "pilot_positions" if name in ("position", "positions", "pilot_position") else name
 
 
-def _by_name(names: list[str], values: np.ndarray) -> dict[str, np.ndarray]:
-    columns = dict(zip(names, values.T, strict=True))
-    for name in names:
-        stem, bar, part = name.rpartition("_")
-        if part in _PARTS and stem + bar + _PARTS[part] in columns:
-            imaginary = columns.pop(stem + bar + _PARTS[part])
-            columns[stem or "values"] = columns.pop(name) + 1j * imaginary
-    return columns
+def _counts(words: np.ndarray, first: int = 0) -> bool:
+    return words.tolist() == [str(first + number) for number in range(len(words))]
 
 
-def _counts_from_zero(words: np.ndarray) -> bool:
-    return words.tolist() == [str(number) for number in range(len(words))]
+def _table(path: Path) -> tuple[list[str], list[int], np.ndarray]:
+    "The names of the columns, if they have any; and the table's lines and cells."
+    lines, cells = _cells(path)
+    start = next((n for n, row in enumerate(cells) if not _is_words(row)), len(cells))
+    heads = [row for row in cells[:start] if any(row)]
+    heads = [row for row in heads if not any(re.fullmatch(_UNIT, word) for word in row)] or heads
+    head = heads[-1] if heads else np.full(cells.shape[1], "", object)
+    lines, cells = lines[start:], cells[start:]
+    if len(cells) > 1 and cells[0, 0] == "" and _counts(cells[0, 1:]) and _counts(cells[1:, 0]):
+        return [], lines[1:], cells[1:, 1:]
+    if any(head) and head[0] == "" and (_counts(cells[:, 0]) or _counts(cells[:, 0], 1)):
+        head, cells = head[1:], cells[:, 1:]
+
+    names = np.array([_name(word) for word in head])
+    used = (cells != "").any(0)
+    is_named = (used == (names != "")).all() or any(re.fullmatch(_COLUMN, n) for n in names)
+    used |= is_named & (names != "")
+    rows = (cells != "").any(1)
+    if used.sum() == 1:  # An empty cell above the last value is a missing one.
+        rows = np.logical_or.accumulate(rows[::-1])[::-1]
+    lines = np.array(lines)[rows].tolist()
+    return names[used].tolist() if is_named else [], lines, cells[rows][:, used]
+
+# %% ../../nbs/files/text.ipynb #8cf1a281
+MAX_TEXT_BYTES = 2**24  # Text has no header, so its size is the limit.
 
 
-def _without_numbering(path: Path, cells: np.ndarray) -> np.ndarray:
-    "The cells, less the numbers that pandas gives to rows, and to columns that have no name."
-    if len(cells) < 2:
-        return cells
-    if cells[0, 0] == "" and _counts_from_zero(cells[1:, 0]):
-        cells = cells[:, 1:]
-        return cells[1:] if _counts_from_zero(cells[0]) else cells
-    if cells.shape[1] > 1 and _counts_from_zero(cells[0]):
-        if all("." in word for word in cells[1:].flat):
-            raise ValueError(
-                f"{path} begins with the row 0, 1, which may be values or the columns' numbers. "
-                "Name the columns instead, such as real and imag, or write 0.0 for a value."
-            )
-    return cells
-
-
-def _is_notes(name: str, words: np.ndarray) -> bool:
+def _is_remarks(name: str, words: np.ndarray) -> bool:
     "Whether a column under this name holds remarks, and not numbers that went wrong."
-    is_part = name.rpartition("_")[2] in (*_PARTS, *_PARTS.values())
-    has_numbers = any(re.search(r"\d", word) or as_complex(word) for word in words)
-    return not (is_part or has_numbers) and any(words)
+    has_numbers = any(re.search(r"\d", word) or as_complex(word) is not None for word in words)
+    is_part = name.rpartition("_")[2] in ("real", "imag", "re", "im", "i", "q")
+    return any(words) and not has_numbers and not is_part
+
+
+def _numbers(path: Path, lines: list[int], cells: np.ndarray, columns: list[int]) -> np.ndarray:
+    values = np.empty((len(cells), len(columns)), complex)
+    for (row, column), word in np.ndenumerate(cells[:, columns]):
+        value = as_complex(word)
+        if value is None:
+            raise ValueError(
+                f"{path} must hold numbers such as 1, -0.7 or 0.7+0.7i, under any title and names; "
+                f"got {word!r:.40} in row {lines[row]}, column {columns[column] + 1}"
+            )
+        values[row, column] = value
+    return values if values.imag.any() else values.real
 
 
 def text_contents(
@@ -134,23 +175,23 @@ def text_contents(
             f"{path} has more than {MAX_TEXT_BYTES:,} bytes, the limit for text. "
             "Save it as .npy or .mat."
         )
-    cells = _without_numbering(path, _cells(path))
-    names = [_name(word) for word in cells[:1].ravel()]
-    are_words = all(name[:1].isalpha() and name not in _MISSING for name in names)
-    if are_words and any(as_complex(name) is None for name in names):  # `i` alone is a number.
-        if len(set(names)) < len(names):
-            raise ValueError(f"{path} must name each column once; got {', '.join(names)}")
-        if {"phase", "angle"} & set(names):
-            raise ValueError(f"{path} seems to be in polar form. Save the columns real and imag.")
-        notes = [_is_notes(name, words) for name, words in zip(names, cells[1:].T, strict=True)]
-        values = _numbers(path, np.where(notes, "0", cells[1:]), first_row=2)
-        arrays = _by_name(names, values)
-        for name in compress(names, notes):
-            del arrays[name]
-    else:
-        arrays = {"": _numbers(path, cells, first_row=1)}
+    names, lines, cells = _table(path)
+    cells = _with_decimal_points(path, cells)
+    if not names:
+        if min(cells.shape) > 1 and _counts(cells[0]) and all("." in w for w in cells[1:].flat):
+            raise ValueError(
+                f"{path} begins with the row 0, 1, which may be values or the columns' numbers. "
+                "Name the columns instead, such as real and imag, or write 0.0 for a value."
+            )
+        matrix = _numbers(path, lines, cells, list(range(cells.shape[1])))
+        return {"": Stored(matrix.shape, matrix.copy)}
+    if len(set(names)) < len(names) or "" in names:
+        raise ValueError(f"{path} must name each column once; got {', '.join(names)}")
+    if {"phase", "angle"} & set(names):
+        raise ValueError(f"{path} seems to be in polar form. Save the columns real and imag.")
     contents: Contents = {}
-    for name, array in arrays.items():
-        values = array if array.imag.any() else array.real
-        contents[name] = Stored(values.shape, values.copy)
+    for column, name in enumerate(names):
+        if not _is_remarks(name, cells[:, column]):
+            values = _numbers(path, lines, cells, [column]).ravel()
+            contents[name] = Stored(values.shape, values.copy)
     return contents
