@@ -474,6 +474,8 @@ def test_text_as_numpy_matlab_and_spreadsheets_save_it(tmp_path, text):
         ("n/a\n1", "'n/a' in row 1"),
         ('1\n""\n2', "'' in row 2"),
         ("1\n(1)", "row 2"),
+        ("1\n\n2", "'' in row 2"),
+        ("pilots\n\n1\n2", "'' in row 2"),
         ("0,1\n0.7,0.7\n", "the columns' numbers"),
         ("# mag phase\n1 0.78\n", "polar form"),
         ("re,re\n1,2", "each column once"),

@@ -31,7 +31,7 @@ def as_complex(
 
 # %% ../../nbs/files/text.ipynb #b137f5dd
 _SPACES = r"(?<![-+ ]) +(?![-+] | )"  # But not those around the sign in `1 + 2i`
-_COMMENT = r"(?m)^ *[#%](?![A-Z]+[/!?]).*"  # But not a spreadsheet's #N/A or #DIV/0!
+_COMMENT = r" *[#%](?![A-Z]+[/!?])"  # But not a spreadsheet's #N/A or #DIV/0!
 # `numpy.savetxt` writes its row of names as a comment. These are the names that we can tell.
 _COLUMN = r"(?:real|imag|re|im|i|q|position|index|label|mag|magnitude|amplitude|phase|angle)"
 _COMMENTED_NAMES = rf"(?im)^ *[#%] *({_COLUMN}(?:[,; \t]+{_COLUMN})+) *$(?=\n *[-+(.\d])"
@@ -54,13 +54,13 @@ def _separator(path: Path, lines: list[str]) -> str:
 
 
 def _cells(path: Path) -> tuple[list[int], np.ndarray]:
-    "The numbers of the lines that are neither blank nor comments, and their cells."
+    "The numbers of the lines that are not comments, and their cells."
     with reading(path, "UTF-8 text"):
         text = path.read_text(encoding="utf-8-sig")
     stated = re.match(r'"?sep=(.)"?[,;\t]*$', text, re.MULTILINE)
     text = text[stated.end() :] if stated else text
-    text = re.sub(_COMMENT, "", re.sub(_COMMENTED_NAMES, r"\1", text))
-    lines = {n: line for n, line in enumerate(text.split("\n"), 1) if line.strip()}
+    numbered = enumerate(re.sub(_COMMENTED_NAMES, r"\1", text).rstrip("\n").split("\n"), 1)
+    lines = {n: line for n, line in numbered if not re.match(_COMMENT, line)}
     filled = [line for line in lines.values() if line.strip(",; \t")]
     if not filled:
         raise ValueError(f"{path} holds no numbers")
@@ -124,6 +124,8 @@ def _table(path: Path) -> tuple[list[str], list[int], np.ndarray]:
     lines, cells = _cells(path)
     start = next((n for n, row in enumerate(cells) if not _is_words(row)), len(cells))
     heads = [row for row in cells[:start] if any(row)]
+    while heads and not any(cells[start - 1]) and len(heads[-1]) == 1:
+        start -= 1  # Under the name of a single column, a blank line is a missing value.
     heads = [row for row in heads if not any(re.fullmatch(_UNIT, word) for word in row)] or heads
     head = heads[-1] if heads else np.full(cells.shape[1], "", object)
     lines, cells = lines[start:], cells[start:]
