@@ -57,10 +57,8 @@ website:
             contents:
               - models/blocks.ipynb
               - models/gpt2.ipynb
-              - models/sequence.ipynb
               - models/filters.ipynb
               - models/predictive.ipynb
-              - models/planes.ipynb
           - 06_train.ipynb
           - 07_results.ipynb
           - explore.ipynb
@@ -71,16 +69,11 @@ website:
         contents:
           - 09_correlated_icl.ipynb
           - correlated/prompts.ipynb
-          - correlated/risks.ipynb
           - correlated/reduced.ipynb
-          - studies/pool.ipynb
           - correlated/resolvent.ipynb
           - correlated/asymptotics.ipynb
-          - correlated/effective.ipynb
-          - correlated/strong.ipynb
           - correlated/worth.ipynb
           - correlated/attention.ipynb
-          - correlated/ensembles.ipynb
           - correlated/train.ipynb
           - correlated/trained.ipynb
           - correlated/probes.ipynb
@@ -125,7 +118,6 @@ website:
               - studies/broad.ipynb
               - studies/faults.ipynb
               - links/coding.ipynb
-              - links/wifi_code.ipynb
               - links/wifi.ipynb
           - section: Detection
             contents:

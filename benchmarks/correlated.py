@@ -16,8 +16,7 @@ from timing import seconds
 
 from ice_nb.checks import generator
 from ice_nb.correlated import Regression, exponential, risk, train_reduced
-from ice_nb.correlated.reduced import direct_solution, iterative_solution
-from ice_nb.correlated.risks import Features, features
+from ice_nb.correlated.reduced import Features, direct_solution, features, iterative_solution
 from ice_nb.training.results import Experiment
 
 TASKS = 320

@@ -15,7 +15,7 @@ import typer
 
 from ice_nb.checks import pick_device
 from ice_nb.correlated.asymptotics import effective_length
-from ice_nb.correlated.ensembles import TEST, Trained, held_out, train_attention
+from ice_nb.correlated.attention import TEST, Trained, held_out, train_attention
 from ice_nb.correlated.prompts import Regression, exponential
 from ice_nb.studies.mechanism import dissect
 from ice_nb.training.results import Experiment

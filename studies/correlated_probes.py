@@ -13,7 +13,7 @@ import typer
 from ice_nb.checks import generator
 from ice_nb.correlated.probes import bayes_floor, last_label_risk, positional_linear, smoother
 from ice_nb.correlated.prompts import Regression, exponential
-from ice_nb.correlated.risks import best_weights, risk
+from ice_nb.correlated.reduced import best_weights, risk
 from ice_nb.training.results import Experiment
 
 TASKS = 320

@@ -18,8 +18,7 @@ import typer
 
 from ice_nb.checks import generator
 from ice_nb.correlated.prompts import Regression, exponential, power_law
-from ice_nb.correlated.reduced import sample_features, train_reduced
-from ice_nb.correlated.risks import risk
+from ice_nb.correlated.reduced import risk, sample_features, train_reduced
 from ice_nb.storage import atomic
 from ice_nb.training.results import Experiment
 

@@ -24,9 +24,7 @@ from ice_nb.correlated import (
     train_reduced,
 )
 from ice_nb.correlated.probes import positional_linear, smoother
-from ice_nb.correlated.reduced import direct_solution, iterative_solution, sample_features
-from ice_nb.correlated.risks import features
-from ice_nb.studies.pool import pool_risk
+from ice_nb.correlated.reduced import direct_solution, features, iterative_solution, sample_features
 
 REFERENCE = pd.read_csv(Path(__file__).parent / "reference" / "correlated.csv")
 
@@ -128,21 +126,6 @@ def test_the_exact_risk_and_both_samplers(name):
         assert risk(regression, best + step * general) > risk(regression, best)
     rule = regression.covariance[-1, -2] / (1 + regression.noise_var) * prompts.context[:, -1, -1]
     assert_mean((rule - prompts.label).square(), last_label_risk(regression))
-
-
-@pytest.mark.parametrize("name", SMALL)
-def test_the_risk_on_a_pool(name):
-    regression = SMALL[name]
-    d = regression.dim
-    G = 0.3 * torch.randn(d, d, dtype=torch.float64, generator=torch.Generator().manual_seed(1))
-    weights = torch.nn.functional.pad(G, (0, 1))
-    assert pool_risk(regression, G, torch.eye(d).double()) == pytest.approx(
-        risk(regression, weights)
-    )
-    pool = regression.pool(2, seed=4).double()
-    data = features(regression.sample(100_000, 0, pool))
-    errors = (data.predict(weights) - data.label).square()
-    assert_mean(errors, pool_risk(regression, G, pool.T @ pool / 2))
 
 
 def test_a_pool_of_one_task():

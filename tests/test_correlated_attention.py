@@ -4,9 +4,16 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from ice_nb.correlated import ensembles
-from ice_nb.correlated.attention import MODELS, build
-from ice_nb.correlated.ensembles import TEST, VALIDATION, held_out, squared_errors, train_attention
+from ice_nb.correlated import attention
+from ice_nb.correlated.attention import (
+    MODELS,
+    TEST,
+    VALIDATION,
+    build,
+    held_out,
+    squared_errors,
+    train_attention,
+)
 from ice_nb.correlated.prompts import Regression, exponential
 from ice_nb.studies.mechanism import dissect
 
@@ -104,7 +111,7 @@ def test_each_member_ends_at_its_own_best_checkpoint(tmp_path):
 
 def test_an_interrupted_run_resumes_exactly(tmp_path, monkeypatch):
     unbroken = train(tmp_path / "a", tasks=math.inf)
-    fit = ensembles.fit
+    fit = attention.fit
 
     def cut_short(model, source, *args, **options):
         def failing(steps, rng):
@@ -115,7 +122,7 @@ def test_an_interrupted_run_resumes_exactly(tmp_path, monkeypatch):
         return fit(model, failing, *args, **options | {"checkpoint_seconds": 0})
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(ensembles, "fit", cut_short)
+        patch.setattr(attention, "fit", cut_short)
         train(tmp_path / "b", tasks=math.inf)
     for _ in range(2):  # Resumed, then found finished.
         assert train(tmp_path / "b", tasks=math.inf).scores.equals(unbroken.scores)

@@ -9,8 +9,16 @@ import pytest
 
 import ice_nb as ice
 from ice_nb.experiment.wifi import TEXTBOOK, bursts, read_packets
-from ice_nb.links.wifi import HT_MODES, POLARITY, Mode, Packet, signal_bits, waveform, with_checksum
-from ice_nb.links.wifi_code import interleaver
+from ice_nb.links.wifi import (
+    HT_MODES,
+    POLARITY,
+    Mode,
+    Packet,
+    interleaver,
+    signal_bits,
+    waveform,
+    with_checksum,
+)
 
 RAW = Path(os.environ.get("ICE_NB_MEASURED") or "no folder") / "raw"
 

@@ -1,11 +1,10 @@
 """In-context regression with sequentially correlated tokens (Letey et al., 2026)."""
 
 from ice_nb.correlated.asymptotics import asymptotic_error, effective_length, theory
-from ice_nb.correlated.ensembles import train_attention
+from ice_nb.correlated.attention import train_attention
 from ice_nb.correlated.probes import bayes_floor, last_label_risk
 from ice_nb.correlated.prompts import Regression, exponential, power_law
-from ice_nb.correlated.reduced import train_reduced
-from ice_nb.correlated.risks import best_weights, risk
+from ice_nb.correlated.reduced import best_weights, risk, train_reduced
 from ice_nb.correlated.worth import prompt_worth
 
 __all__ = [

@@ -15,7 +15,7 @@ from scipy.optimize import brentq
 
 from ..checks import real
 from .prompts import Regression, count_or_inf
-from .risks import scaled_summaries
+from .reduced import scaled_summaries
 
 # %% ../../nbs/correlated/asymptotics.ipynb #4996d5ad
 def resolvent(z: float, kappa: float) -> tuple[float, float]:
@@ -61,12 +61,12 @@ def _proposition_1(
     J1 = I0 - sigma * J0
     J2 = I1 - sigma * J1
 
-    # t = a I1 + b I0 and r = a I2 + b I1, with a and b written out
+    # t = a1 I1 + a0 I0 and r = a1 I2 + a0 I1, with a1 and a0 written out
     matrix = [[1 + p * I1 + s * I0, p * I0], [p * I2 + s * I1, 1 + p * I1]]
     t, r = np.linalg.solve(matrix, [I1 + p * I0, I2 + p * I1]).tolist()
-    a = 1 - p * t
-    b = p - s * t - p * r
-    N = a**2 * J2 + 2 * a * b * J1 + b**2 * J0
+    a1 = 1 - p * t
+    a0 = p - s * t - p * r
+    N = a1**2 * J2 + 2 * a1 * a0 * J1 + a0**2 * J0
 
     mean_risk = 1 + rho - r - p * t - mu * N
     V = mean_risk * (I0 - mu * J0) / (tau - 1 + 2 * mu * I0 - mu**2 * J0)

@@ -15,12 +15,11 @@ import torch
 
 from ..checks import choice, generator
 from ..models.blocks import initialize
-from ..models.gpt2 import GPT2, GPT2Config
+from ..models.gpt2 import GPT2, RNN, CausalCNN, CNNConfig, GPT2Config, RNNConfig
 from ..models.own import Maker, OwnModel, find_maker, maker_name
 from ..models.predictive import PredictiveConfig, PredictiveTransformer
 from ..models.reader import ReaderConfig, SlotReader
 from ..models.scale_free import ScaleFreeConfig, ScaleFreeTransformer, Universal
-from ..models.sequence import RNN, CausalCNN, CNNConfig, RNNConfig
 from ..receivers.receiver import Receiver
 from ..storage import as_path
 from ..training.loop import seeded
