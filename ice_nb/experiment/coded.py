@@ -254,9 +254,11 @@ def short_of(point: float, errors: int, max_blocks: int, counts: Counts) -> list
     ]
 
 
-def sweep_points(name: str, values: Any, *limits: float) -> list[float]:
+def sweep_points(
+    name: str, values: Any, low: float = -math.inf, high: float = math.inf
+) -> list[float]:
     "The different `values` of the argument `name`, rising."
-    points = {real(name, point, *limits) for point in np.ravel(values).tolist()}
+    points = {real(name, point, low, high) for point in np.ravel(values).tolist()}
     integer(f"the number of points in {name}", len(points))
     return sorted(points)
 
