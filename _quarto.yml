@@ -4,10 +4,9 @@ project:
   output-dir: _docs
   render: ["*.ipynb"]
   resources: [site/page.js]
-  pre-render: python ../scripts/api_reference.py
-
-# Where the code is. The site's links to it, and the `git clone` of the landing page and the README, come from here.
-repository: &repository https://github.com/ice-nb/ice_nb
+  pre-render:
+    - python ../scripts/api_reference.py
+    - python ../scripts/repository.py  # Links to the source, from the git remote
 
 bibliography: references.bib
 link-citations: true
@@ -32,9 +31,6 @@ format:
 website:
   title: ice_nb
   description: In-context estimation, as a book that runs
-  repo-url: *repository
-  repo-subdir: nbs
-  repo-actions: [source, issue]
   page-navigation: true
   search: true
   sidebar:

@@ -26,6 +26,8 @@ from fastcore.docments import docments
 
 import ice_nb
 from ice_nb import correlated, detection
+from ice_nb.experiment.store import ARCHITECTURES
+from ice_nb.training.optimizers import Recipe
 
 NOTEBOOKS = Path(__file__).resolve().parents[1] / "nbs"
 # By the name that the examples give each.
@@ -167,6 +169,22 @@ def arguments(name: str, thing: Any) -> Iterator[str]:
             yield result
 
 
+def training_settings() -> Iterator[str]:
+    "What `train` takes as further keywords: how to optimise, and the sizes of each architecture."
+    yield "**Settings** of the optimiser. A preset may change any default."
+    comments = docments(Recipe)
+    for field in fields(Recipe):
+        if field.name not in inspect.signature(PUBLIC["train"]).parameters:
+            yield item(
+                f"`{field.name}={field.default!r}`", field.type, sentence(comments[field.name])
+            )
+    links = [f"[{name}](/{source_page(kind.config)})" for name, kind in ARCHITECTURES.items()]
+    yield (
+        f"The sizes are the fields of each architecture's configuration: {', '.join(links)}. "
+        f"[The presets](/{source_page(PUBLIC['train'])}) also set `curriculum` and `vary`."
+    )
+
+
 def members(cls: type) -> dict[str, Any]:
     "A class's documented methods and properties, but for those that another entry shows."
     found: dict[str, Any] = {}
@@ -233,6 +251,8 @@ def entry(name: str) -> tuple[str, str]:
     called = name in PUBLIC and name not in HANDED and bool(inspect.signature(thing).parameters)
     if called:
         above += [signature(CALLS[name], thing), *arguments(name, thing)]
+    if name == "train":
+        above += training_settings()
     if not inspect.isclass(thing):
         return "\n\n".join(above), ""
     if listed := list(attributes(thing, called)):

@@ -4,7 +4,6 @@ import re
 from pathlib import Path
 
 import nbformat
-import yaml
 
 blocks = []
 for cell in nbformat.read("nbs/index.ipynb", as_version=4).cells:
@@ -19,8 +18,6 @@ for cell in nbformat.read("nbs/index.ipynb", as_version=4).cells:
 
 text = "\n\n".join(blocks)
 text = text.replace("```\n\n```python\n", "\n")  # Neighbouring cells make one example
-settings = yaml.safe_load(Path("_quarto.yml").read_text(encoding="utf-8"))
-text = text.replace("{{< meta repository >}}", settings["repository"])
 # The README stands one folder above the notebooks, and GitHub knows nothing of Quarto's attributes.
 text = re.sub(r"\]\(([\w/]+\.(?:ipynb|svg))(#[\w-]+)?\)(\{fig-alt=.*?\})?", r"](nbs/\1)", text)
 Path("README.md").write_text(

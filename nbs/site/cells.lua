@@ -46,6 +46,21 @@ function CodeBlock(block)
   return block
 end
 
+-- Quarto's fold holds only the code, and a solution's output is its answer. So the whole cell goes into one fold.
+function Div(cell)
+  if not cell.classes:includes("cell") then return end
+  local is_solution = false
+  cell = cell:walk({CodeBlock = function(block)
+    if block.attributes["code-summary"] ~= "Solution" then return end
+    is_solution = true
+    block.attributes["code-fold"] = "false"
+    return block
+  end})
+  if not is_solution then return end
+  local opening = '<details class="code-fold"><summary>Solution</summary>'
+  return {pandoc.RawBlock("html", opening), cell, pandoc.RawBlock("html", "</details>")}
+end
+
 -- For any HTML output, even a table, Quarto loads jQuery and RequireJS from another host. No page needs them.
 function RawBlock(block)
   if block.text:find("/require.min.js", 1, true) then return {} end

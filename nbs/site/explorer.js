@@ -137,9 +137,13 @@ function explorer(root, links) {
     draw();
   };
   root.onchange = remember;
-  svg.onpointerdown = moveMarker;
-  svg.onpointermove = moveMarker;
-  svg.onpointerleave = remember;
+  // The marker follows a pointer only while it is pressed, so a mouse may cross the plot on its way to the legend.
+  svg.onpointerdown = event => {
+    svg.setPointerCapture(event.pointerId);
+    moveMarker(event);
+  };
+  svg.onpointermove = event => svg.hasPointerCapture(event.pointerId) && moveMarker(event);
+  svg.onlostpointercapture = remember;
 
   fill(link, Object.keys(links));
   fill(measure, Object.keys(MEASURES), key => MEASURES[key]);

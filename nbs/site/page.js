@@ -20,6 +20,29 @@ for (const name of document.querySelectorAll("main table.dataframe tbody tr > :f
   name.style.setProperty("--length", `${name.textContent.length}ch`);
 }
 
+// A browser may break a line after any hyphen, which would turn `--snr-db` into two words that look like others.
+const HYPHENATED = /((?<![\w-])(?:--?[a-z]|[a-z]+-[a-z])[\w-]{0,20}(?![\w-]))/;
+for (const code of document.querySelectorAll("main code:not(.python)")) {
+  const walker = document.createTreeWalker(code, NodeFilter.SHOW_TEXT);
+  const texts = [];
+  while (walker.nextNode()) texts.push(walker.currentNode);
+  for (const text of texts.filter(text => HYPHENATED.test(text.data))) {
+    const unbroken = textContent => Object.assign(document.createElement("span"), {className: "unbroken", textContent});
+    text.replaceWith(...text.data.split(HYPHENATED).map((piece, i) => i % 2 ? unbroken(piece) : piece));
+  }
+}
+
+// A phone shows only a table's first columns of numbers, and the gap to Bayes is the one that matters.
+if (matchMedia("(max-width: 600px)").matches) {
+  for (const table of document.querySelectorAll("main table.dataframe")) {
+    const names = [...table.rows[0].cells].map(cell => cell.textContent);
+    const columns = table.querySelector("tbody tr")?.querySelectorAll("td:not([data-quarto-table-cell-role])").length;
+    const fromEnd = names.length - names.indexOf("gap");
+    if (!names.includes("gap") || !(fromEnd < columns)) continue;
+    for (const row of table.rows) [...row.cells].at(-columns).before([...row.cells].at(-fromEnd));
+  }
+}
+
 // Mark each box that is wider than the page, so that book.scss can say that it scrolls.
 const boxes = new ResizeObserver(changes => {
   for (const {target} of changes) {
@@ -33,9 +56,19 @@ document.fonts.ready.then(() => {
 
 // A search for a public name gives its entry first. Quarto's search is Fuse, which would rank it among every mention.
 const entries = new Map();
+const plain = words => words.toLowerCase().replace(/[\s-]/g, "");
+
+// Words that readers search for, with the page that they want and the book's own word. Case, spaces and hyphens do not count.
+const TOPICS = {
+  dmrs: {entry: "Grid", word: "DMRS"},
+  cfo: {entry: "FrequencyOffset", word: "frequency offset"},
+  install: {entry: "index.html", word: "install"},
+  installation: {entry: "index.html", word: "install"},
+};
 
 function rememberEntry(record) {
   const [page, name] = record.href.split("#");
+  if (page === "index.html" && record.text.includes("pip install") && !entries.has(page)) entries.set(page, record);
   if (!page.startsWith("reference/api/") || !name) return;
   entries.set(name, record);
   for (const [, method] of record.text.matchAll(new RegExp(`^${name}\\.(\\w+)\\(`, "gm"))) {
@@ -49,7 +82,7 @@ function findEntry(query) {
   const wanted = query.trim().replace(/^(ice\.|ice_nb\.)?([a-z]+\.)?/, "");
   const names = [...entries.keys()];
   const name = names.find(name => name === wanted)
-    ?? names.find(name => name.toLowerCase() === wanted.toLowerCase())
+    ?? names.find(name => plain(name) === plain(wanted))
     ?? names.find(name => name.endsWith(`.${wanted}`));
   return entries.get(name);
 }
@@ -61,8 +94,9 @@ window.Fuse = class extends window.Fuse {
   }
 
   search(query, options) {
-    const results = super.search(query, options);
-    const entry = findEntry(query);
+    const topic = TOPICS[plain(query)];
+    const results = super.search(topic?.word ?? query, options);
+    const entry = entries.get(topic?.entry) ?? findEntry(query);
     if (!entry) return results;
     // Quarto would put the top of the entry's page before the entry.
     const page = entry.href.split("#")[0];

@@ -31,6 +31,7 @@
         ...report("stored warning", ".cell-output-stderr, .cell-output-error"),
         ...report("figure with no stored output", "figure.quarto-float-fig", f => !f.querySelector("img, svg")),
         ...report("a line that starts with a reference became a list", "main ol.example"),
+        ...report("answer outside its fold", "#exercises .cell:has(summary) .cell-output", output => !output.closest("details")),
         ...report("broken image", "img", image => !image.naturalWidth),
         ...report("image with no alt text", "main img", image => !image.alt),
         ...report("reference with no link", "main .csl-entry", entry => !entry.querySelector("a[href^=http]")),
@@ -54,6 +55,23 @@
     return clipped.map(code => `line cut off: ${longestLine(code).slice(0, 100)}`);
   }
 
+  function brokenFlags() {
+    const broken = [];
+    for (const code of all("main code:not(.python)")) {
+      const walker = document.createTreeWalker(code, NodeFilter.SHOW_TEXT);
+      while (walker.nextNode()) {
+        for (const flag of walker.currentNode.data.matchAll(/(?<![\w-])--[a-z-]+/g)) {
+          const range = new Range();
+          range.setStart(walker.currentNode, flag.index);
+          range.setEnd(walker.currentNode, flag.index + flag[0].length);
+          const lines = new Set([...range.getClientRects()].map(box => box.top));
+          if (lines.size > 1) broken.push(`a line breaks inside ${flag[0]}`);
+        }
+      }
+    }
+    return broken;
+  }
+
   // On a desktop, everything fits.
   function desktop() {
     return [
@@ -71,6 +89,7 @@
       ...pastTheEdge(),
       ...report("cut off with no sign", "main :is(.katex-display, table)", box => overflows(box) && !saysItScrolls(box)),
       ...clippedCode(),
+      ...brokenFlags(),
       ...report("plot too wide for its labels to be read", "main img", shrunk),
     ];
   }

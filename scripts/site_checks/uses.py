@@ -5,26 +5,39 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 
-import yaml
 from playwright.sync_api import Locator, Page
+from repository import repository
 
 from site_checks.pages import PHONE, RAW_TEX, matches
 
-SETTINGS = Path(__file__).resolve().parents[2] / "_quarto.yml"
+# What a reader types, and what the address of the first result must hold.
+WANTED = {
+    "DMRS": "#Grid",
+    "DM-RS": "#Grid",
+    "CFO": "#FrequencyOffset",
+    "phase noise": "#PhaseNoise",
+    "install": "/index.html",
+}
 # All that the explorer shows: the values of its controls, and its drawing.
 EXPLORER = """() => {
   const controls = [...document.querySelectorAll("#explorer :is(select, input)")];
   const values = controls.map(control => [control.value, control.checked]);
   return JSON.stringify(values) + document.querySelector("#explorer > svg").innerHTML;
 }"""
+# Once an enlarged figure has loaded: whether its caption begins below it.
+ENLARGED = """() => {
+  const [image, caption] = ["img", ".gslide-description"].map(
+    part => document.querySelector(`.gslide.current.loaded ${part}`)?.getBoundingClientRect());
+  return image?.height && {apart: caption.top >= image.bottom - 1};
+}"""
 
 
 def search(page: Page, words: str) -> Locator:
     "The links that a search for `words` gives, once they are there."
     page.locator(".aa-Input:visible").first.fill(words)
-    page.locator(f".aa-Panel a.search-result-link[href*='q={words}#']").first.wait_for()
+    asked = f"[href*='q={words}#'], [href$='q={words}']"
+    page.locator(f".aa-Panel a.search-result-link:is({asked})").first.wait_for()
     return page.locator(".aa-Panel a.search-result-link")
 
 
@@ -68,6 +81,15 @@ def look_up_every_name(page: Page, base: str) -> Iterator[str]:
             yield f"a search for {name} gives {first} first"
 
 
+def look_up_topics(page: Page, base: str) -> Iterator[str]:
+    "The field's abbreviations, however they are spelled, lead to the page that a user needs."
+    page.goto(f"{base}reference/api.html")
+    for words, wanted in WANTED.items():
+        first = search(page, words).first.evaluate("link => link.href")
+        if wanted not in first:
+            yield f"a search for {words} gives {first.removeprefix(base)} first"
+
+
 def read_the_reference(page: Page, base: str) -> Iterator[str]:
     "Each entry is in the contents and has an example. Types are links, and names are listed."
     page.goto(f"{base}reference/api.html")
@@ -82,13 +104,18 @@ def read_the_reference(page: Page, base: str) -> Iterator[str]:
             if not entry.locator(".cell-code:visible").count():
                 yield f"{name} has no example in view"
         shown |= set(page.locator(".type a, .names code").all_inner_texts())
+        if (
+            page.locator("#train").count()
+            and not page.locator("#train dt", has_text="learning_rate").count()
+        ):
+            yield "the entry of train does not list its settings"
     for wanted in ["Link", "Tensor", '"16qam"', '"predictive"', '"universal"', '"time-varying"']:
         if wanted not in shown:
             yield f"{wanted} is neither a linked type nor a listed name"
 
 
 def copy_the_example(page: Page, base: str) -> Iterator[str]:
-    "The Python in view on the landing page runs when copied, and the page says where the code is."
+    "The Python in view on the landing page runs when copied, and its source is at the remote."
     page.goto(base)
     code = "\n".join(page.locator("main pre.python:visible").all_inner_texts())
     with tempfile.TemporaryDirectory() as folder:
@@ -97,11 +124,10 @@ def copy_the_example(page: Page, base: str) -> Iterator[str]:
         )
     if done.returncode or not code:
         yield f"the example fails when copied: {done.stderr[-200:]}"
-    repository = yaml.safe_load(SETTINGS.read_text(encoding="utf-8"))["repository"]
-    if f"git clone {repository}" not in page.locator("main").inner_text():
-        yield f"the landing page does not say `git clone {repository}`"
-    if not page.locator(f".toc-actions a[href^='{repository}/']").count():
-        yield "the page has no link to its source"
+    links = page.locator(".toc-actions a").evaluate_all("links => links.map(a => a.href)")
+    address = repository()
+    if bool(links) != bool(address) or not all(link.startswith(f"{address}/") for link in links):
+        yield f"the links to the source are {links}, and the git remote's address is {address}"
 
 
 def explore_and_come_back(page: Page, base: str) -> Iterator[str]:
@@ -120,6 +146,40 @@ def explore_and_come_back(page: Page, base: str) -> Iterator[str]:
     page.go_back()
     if page.evaluate(EXPLORER) != left:
         yield "after Back, the menus or the plot are not as they were left"
+
+
+def cross_the_explorer(page: Page, base: str) -> Iterator[str]:
+    "A mouse moves the marker while its button is down, and at no other time."
+    page.goto(f"{base}explore.html")
+    drawing = page.locator("#explorer > svg")
+    slider = page.locator("#explorer [type=range]")
+    before = slider.input_value()
+    drawing.hover(position={"x": 700, "y": 100})
+    if slider.input_value() != before:
+        yield "a mouse that crosses the plot moves the marker"
+    page.mouse.down()
+    drawing.hover(position={"x": 5, "y": 100})
+    page.mouse.up()
+    drawing.hover(position={"x": 700, "y": 100})
+    if slider.input_value() != "0":
+        yield "a drag does not leave the marker where it ended"
+
+
+def read_on_a_phone(page: Page, base: str) -> Iterator[str]:
+    "The training table shows its gap, columns stand apart, and no caption covers its figure."
+    page.set_viewport_size(PHONE | {"height": 560})  # What a browser's bars leave of the screen
+    page.goto(f"{base}06_train.html")
+    gap = page.locator("main thead th", has_text=re.compile("^gap$")).first.bounding_box()
+    if gap["x"] + gap["width"] > PHONE["width"]:
+        yield "the training table's gap is off the screen"
+    page.goto(base)
+    padding = "cell => parseFloat(getComputedStyle(cell).paddingLeft)"
+    if page.locator("main td + td").first.evaluate(padding) < 10:
+        yield "the columns of the landing page's table run together"
+    # The lightbox knows a phone by its touch screen, which every tab here has.
+    page.locator("a.lightbox").first.click()
+    if not page.wait_for_function(ENLARGED).json_value()["apart"]:
+        yield "an enlarged figure's caption covers it"
 
 
 def touch_the_explorer(page: Page, base: str) -> Iterator[str]:
@@ -151,8 +211,11 @@ USES = [
     read_the_snippets,
     enlarge_a_figure,
     look_up_every_name,
+    look_up_topics,
     read_the_reference,
     copy_the_example,
     explore_and_come_back,
+    cross_the_explorer,
     touch_the_explorer,
+    read_on_a_phone,
 ]
