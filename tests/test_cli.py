@@ -306,6 +306,8 @@ def test_pilots_positions_and_points_in_text_files(capture):
     np.savez("converted.npz", y=y, pilots=pilots, pilot_positions=[1, 2, 3, 4])
     assert "--count-from 1" in advice("converted.npz")
     assert "--pilots-axes count,iq" in advice("four.npy --pilots pairs.txt")
+    np.save("parts.npy", np.ones((2, 4, 2)))
+    assert "--pilots-axes streams,count,iq" in advice("y.npy --pilots parts.npy --streams 2")
     assert "--pilot-scale unit" in advice("y.npy --pilots 1,1,-1,1 -c points.csv")
 
 

@@ -118,11 +118,12 @@ def _arranged_pilots(
 ) -> np.ndarray:
     want = list(sizes)
     if axes is None:
-        if pilots.load().dtype.kind in "iuf" and not is_vector(pilots.shape):
-            orders = [*((*o, "iq") for o in orders), *(("iq", *o) for o in orders)]
         known = {name: size for name, size in sizes.items() if size is not None}
         allowed = {name: [size, 1] if name == want[0] else [size] for name, size in known.items()}
-        found = readings(pilots.shape or (1,), orders, allowed | {"iq": [1, 2]}, kept=want[1:2])
+        found = readings(pilots.shape or (1,), orders, allowed, kept=want[1:2])
+        if pilots.load().dtype.kind in "iuf" and not is_vector(pilots.shape):
+            with_iq = [("iq", *order) for order in orders] + [(*order, "iq") for order in orders]
+            found += readings(pilots.shape, with_iq, allowed | {"iq": [2]}, kept=want[1:2])
         problem = f"the pilots ({pilots}) have the shape {pilots.shape}, which"
         if len(found) > 1:
             raise ValueError(
@@ -234,6 +235,18 @@ def _frame_axes(samples: Stored, axes: str | None) -> list[str]:
     return names
 
 
+def _pilot_orders(shape: tuple[int, ...], streams: int, frames_last: bool) -> list[Sequence[str]]:
+    orders: list[Sequence[str]] = [("frames", "count", "streams")]
+    if is_vector(shape):
+        return orders
+    square = shape[0] == shape[1 if streams == 1 else -1]
+    if frames_last or not square:
+        orders.append(("count", "frames") if streams == 1 else ("count", "streams", "frames"))
+    if streams > 1 and shape != (streams, streams):
+        orders.append(("streams", "count"))
+    return orders
+
+
 def _read_frames(
     samples: Stored, pilots: Stored, streams: int | None, options: DetectOptions
 ) -> Capture:
@@ -256,12 +269,8 @@ def _read_frames(
         places = given_part("--pilot-positions", options.pilot_positions, "pilot_positions")
     at = None if places is None else read_positions(places, length, options.count_from)
 
-    orders: list[Sequence[str]] = [("frames", "count", "streams")]
-    if not is_vector(pilots.shape):
-        square = pilots.shape[0] == pilots.shape[1 if streams == 1 else -1]
-        frames_last = "frames" in names and "length" in names[: names.index("frames")]
-        if frames_last or not square:
-            orders += [("count", "streams", "frames"), ("streams", "count")]
+    frames_last = "frames" in names and "length" in names[: names.index("frames")]
+    orders = _pilot_orders(pilots.shape, streams, frames_last)
     sizes = {"frames": shape[0], "count": None if at is None else len(at), "streams": streams}
     values = _arranged_pilots(pilots, options.pilots_axes, orders, sizes)
     if values.shape[2] != streams:
