@@ -162,6 +162,7 @@ website:
               - receivers/limits.ipynb
               - receivers/batching.ipynb
               - receivers/classical.ipynb
+              - receivers/mixture.ipynb
               - receivers/scoring.ipynb
               - front_door.ipynb
               - interop/sionna_block.ipynb

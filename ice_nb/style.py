@@ -28,6 +28,7 @@ LOOKS: dict[str, tuple[str, str]] = {
     "Least squares": ("#56b4e9", ":"),
     "LMMSE": ("#009e73", "--"),
     "Tracker": ("#5e4fa2", "-."),
+    "Gaussian mixture": ("#0072b2", "--"),
     "Predictive transformer": ("#d55e00", "-"),
     "Universal": ("#cc79a7", "-"),
     "GPT-2": ("#e69f00", "-"),

@@ -48,6 +48,7 @@ def test_a_released_checkpoint_resumes(run, tmp_path):
     link = QUANTIZED if "quantized" in run else LINK
     if "measured" in run:
         link = ice.Link(ice.Measured(np.load(folder / "expected.npz")["gains"]), "qpsk", 10, 6)
+        settings["with_mixture"] = False  # The changelog's upgrade step
     ice.train(link, folder, config["architecture"], device="cpu", progress=False, **settings)
 
     # Training magnifies rounding, so the final weights depend on the processor.

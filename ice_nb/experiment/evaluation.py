@@ -58,6 +58,8 @@ def references(link: Link) -> dict[str, Receiver | Genie]:
         return known_channel(link, frames.y, h, frames.noise_var[:, None])
 
     found: dict[str, Receiver | Genie] = {"Known channel": known}
+    if isinstance(link.channel, Measured):
+        found["Gaussian mixture"] = baseline("gaussian-mixture", link)
     if not _has_prior(link, link.length):
         return found
     told = [baseline("cu-post", link.given(i)) for i in range(len(link.channel.contexts()))]

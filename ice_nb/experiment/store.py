@@ -20,6 +20,7 @@ from ..models.own import Maker, OwnModel, find_maker, maker_name
 from ..models.predictive import PredictiveConfig, PredictiveTransformer
 from ..models.reader import ReaderConfig, SlotReader
 from ..models.scale_free import ScaleFreeConfig, ScaleFreeTransformer, Universal
+from ..receivers.mixture import GaussianMixture, MixtureSizes, WithMixture
 from ..receivers.receiver import Receiver
 from ..storage import as_path
 from ..training.loop import seeded
@@ -64,14 +65,19 @@ def build(
             model = OwnModel(maker(**config["arguments"]), **config["sizes"])
     if seed is not None:
         initialize(model, rng)
+    if "mixture" in config:  # Fitted, not trained, and saved with the weights
+        model.mixture = GaussianMixture(MixtureSizes(**config["mixture"]))
     return model
 
 
 def assemble(model: Any, config: dict[str, Any], notes: dict[str, Any], folder: Path) -> Receiver:
     "A trained model as a receiver, with what its run recorded."
+    name = config.get("name") or ARCHITECTURES[config["architecture"]].label
+    if "mixture" in config:
+        model = WithMixture(model)
+        name = "Predictive transformer, with mixture"
     model.two_sided = notes.get("two_sided", True)
     model.eval().requires_grad_(False)
-    name = config.get("name") or ARCHITECTURES[config["architecture"]].label
     parameters = sum(parameter.numel() for parameter in model.parameters())
     return Receiver(model, name, config | notes | {"folder": str(folder), "parameters": parameters})
 

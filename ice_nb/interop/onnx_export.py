@@ -26,6 +26,7 @@ from ..checks import integer, optional
 from ..detection.sequential.predictors import in_windows
 from ..models.filters import FilterTransformer
 from ..receivers.inputs import MAX_ANTENNAS, MAX_FRAME, Intake
+from ..receivers.mixture import WithMixture
 from ..receivers.receiver import Receiver
 from ..signals import Constellation
 from ..storage import atomic, output_file
@@ -193,7 +194,7 @@ def export_onnx(
     "Write `receiver.log_posterior` as an ONNX model of real arithmetic."
     path = output_file("path", path)
     model = getattr(receiver, "model", None)
-    if not isinstance(model, FilterTransformer):
+    if not isinstance(model, FilterTransformer | WithMixture):
         raise ValueError(
             "receiver must be a trained predictive transformer, such as load('universal'); "
             f"got {receiver!r:.60}"

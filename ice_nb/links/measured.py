@@ -88,6 +88,16 @@ RAMP_CUT = 1.5  # Just short of pi / 2, so that the steepest ramp is 14 times th
 class Varied(Impaired):
     "A measured channel, with the variety that other recordings would have."
 
+    def __init__(
+        self,
+        channel: Channel,  # The channel to vary
+        strength: float = 1,  # Multiplies the blend, the echo and the ramp
+        reverse: bool = True,  # Whether some frames are reversed
+    ) -> None:
+        super().__init__(channel)
+        self.strength = strength
+        self.reverse = reverse
+
     def impair(self, h: Tensor, generator: Generator) -> Tensor:
         frames, length, antennas, streams = h.shape
         n = torch.arange(length, device=h.device)[:, None, None]
@@ -97,15 +107,15 @@ class Varied(Impaired):
             "One uniform number for each frame."
             return uniform(generator, low, high, frames, 1, 1, 1)
 
-        h = torch.where(each(0, 1) < REVERSED, h.flip(1).conj(), h)
+        h = torch.where(each(0, 1) < REVERSED * self.reverse, h.flip(1).conj(), h)
 
         blend = normal(generator, frames, antennas, antennas) / math.sqrt(antennas)
-        h = h + BLEND * each(0, 1) * torch.einsum("fab,fnbs->fnas", blend, h)
+        h = h + self.strength * BLEND * each(0, 1) * torch.einsum("fab,fnbs->fnas", blend, h)
 
-        echo = ECHO * each(0, 2) * normal(generator, frames, 1, antennas, streams)
+        echo = self.strength * ECHO * each(0, 2) * normal(generator, frames, 1, antennas, streams)
         h = h * (1 + echo * phasor(each(-ECHO_TURN, ECHO_TURN) * n))
 
-        slope = RAMP * each(-RAMP_CUT, RAMP_CUT).tan()
+        slope = self.strength * RAMP * each(-RAMP_CUT, RAMP_CUT).tan()
         h = h * phasor(slope * n + each(0, math.tau))
 
         new_level = power(h).mean((1, 2, 3), keepdim=True).clamp_min(1e-20)

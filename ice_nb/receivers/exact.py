@@ -20,6 +20,7 @@ from ..links.channels import Gaussians, quadrature
 from ..links.link import Link
 from ..posterior import Belief, bayes_rule, inverse, log_determinant, outer, power, product
 from .classical import LMMSE, LeastSquares, Tracker
+from .mixture import fit_mixture
 from .receiver import Receiver
 from ..signals import noise_variance
 
@@ -320,6 +321,7 @@ CLASSICAL = {
     "least-squares": ("Least squares", LeastSquares),
     "lmmse": ("LMMSE", LMMSE),
     "tracker": ("Tracker", Tracker),
+    "gaussian-mixture": ("Gaussian mixture", fit_mixture),
 }
 
 
