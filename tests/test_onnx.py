@@ -22,6 +22,10 @@ CASES = {
         lambda *_: ice.load("universal"),
         ice.Link(ice.Rayleigh(2), "16qam", 15, length=70),
     ),
+    "measured, with its mixture": (
+        briefly_trained,
+        ice.Link(ice.Measured(ice.Clarke(2).sample(50, 3, generator(0))), "qpsk", 10),
+    ),
     "two streams, quantized": (
         briefly_trained,
         ice.Link(ice.Quantized(ice.Rayleigh(3, streams=2)), "qpsk", 20, 6),

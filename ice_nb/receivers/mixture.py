@@ -6,7 +6,7 @@
 __all__ = ['EM_STEPS', 'LEAST_LOG_SHARE', 'LONGEST', 'FILTERS', 'LEAST_RANK', 'FEWEST_COMPONENTS', 'SNR_STEP_DB', 'LEVEL_DOUBT',
            'TIERS', 'FITTED_FRAMES', 'FITTED_NUMBERS', 'FLOOR', 'LEAST_FLOOR', 'FALLBACK', 'RULED_OUT',
            'expectation_maximisation', 'MixtureSizes', 'noise_levels', 'mixture_sizes', 'forecast', 'absorb', 'joined',
-           'level_log_density', 'GaussianMixture', 'Tier', 'fit_mixture', 'WithMixture']
+           'level_log_density', 'Positioned', 'GaussianMixture', 'Tier', 'fit_mixture', 'WithMixture']
 
 # %% ../../nbs/receivers/mixture.ipynb #6e328afe
 import copy
@@ -104,7 +104,7 @@ def absorb(state: State, y: Tensor, x: Tensor, noise_var: Tensor) -> tuple[State
     g = (state["cross"] * x[:, None].conj()).sum(3)  # (batch, streams, rank, filters)
     gain = g * variance.reciprocal()[:, None, None]
     u = state["u"] + error[:, :, None, None] * gain[:, None]
-    P = state["P"] - gain[:, :, :, None, None] * g[:, None, None].conj().resolve_conj()
+    P = state["P"] - gain[:, :, :, None, None] * g[:, None, None].conj()
     log_density = -power(error).sum(1) / variance - y.shape[1] * (math.pi * variance).log()
     return state | {"u": u, "P": P}, log_density
 
@@ -132,24 +132,43 @@ def level_log_density(y: Tensor, x: Tensor, levels: Tensor, noise_var: Tensor) -
     return -(offset**2 / spread + (math.tau * spread).log()) / 2
 
 # %% ../../nbs/receivers/mixture.ipynb #64a73413
-class GaussianMixture(nn.Module, Predictor):
+class Positioned(nn.Module, Predictor):
+    "A predictor that is fitted to particular positions of a frame."
+
+    fitted: int  # How many
+    mirror = False  # Whether it reads them backwards, and conjugated
+    skipped = 0  # How many it passes over before its first pair
+
+    def mirrored(self) -> "Positioned":
+        other = copy.copy(self)
+        other.mirror = not self.mirror
+        return other
+
+    def starting(self, first: int, length: int) -> "Positioned":
+        other = copy.copy(self)
+        if length <= self.fitted:  # A longer frame is read in windows, which start anywhere.
+            other.skipped = first + (self.fitted - length) * self.mirror
+        return other
+
+    def position(self, pairs: int) -> int:
+        "Where it is after this many pairs. It stops at the end of the fitted positions."
+        passed = min(self.skipped + pairs, self.fitted - 1)
+        return self.fitted - 1 - passed if self.mirror else passed
+
+# %% ../../nbs/receivers/mixture.ipynb #71a681d7
+class GaussianMixture(Positioned):
     "A bank of Kalman filters, weighed by their evidence. It is blank until `fit_mixture` fills it."
 
     def __init__(self, sizes: MixtureSizes) -> None:
         super().__init__()
         self.streams = sizes.streams
         self.window = sizes.length - 1
-        self.mirror = False
+        self.fitted = sizes.length
         self.basis = nn.Buffer(torch.zeros(sizes.length, sizes.rank, sizes.filters, 2))  # U
         self.levels = nn.Buffer(torch.zeros(sizes.length, 2, sizes.filters))
         self.floor = nn.Buffer(torch.zeros(sizes.filters))
         self.noise_var = nn.Buffer(torch.zeros(sizes.filters))
         self.log_weight = nn.Buffer(torch.zeros(sizes.filters))
-
-    def mirrored(self) -> "GaussianMixture":
-        other = copy.copy(self)
-        other.mirror = not self.mirror
-        return other
 
     def position_cost(self, length: int, symbols: int) -> int:
         _, rank, filters, _ = self.basis.shape
@@ -161,11 +180,13 @@ class GaussianMixture(nn.Module, Predictor):
         shape = (self.streams, rank)
         eye = torch.eye(self.streams * rank, device=y.device).view(1, *shape, *shape, 1)
         u = y.new_zeros(y.shape[0], y.shape[-1], *shape, filters)
-        P = eye.to(y).expand(y.shape[0], *shape, *shape, filters)
+        P = eye + y.new_zeros(y.shape[0], *shape, *shape, filters)
         return {"u": u, "P": P, "evidence": self.log_weight.to(y.real).expand(y.shape[0], -1)}
 
-    def weighed(self, state: State, y: Tensor, x: Tensor, by_level: bool) -> tuple[State, Belief]:
-        "As `advance`, with each filter's log-evidence in place of its weight."
+    def weighed(
+        self, state: State, y: Tensor, x: Tensor, reader: Positioned, by_level: bool
+    ) -> tuple[State, Belief]:
+        "As `advance`, at the `reader`'s positions, and with log-evidence in place of the weights."
         basis, levels = torch.view_as_complex(self.basis).to(y), self.levels.to(y.real)
         floor, noise_var = self.floor.to(y.real), self.noise_var.to(y.real)
         beliefs = []
@@ -176,18 +197,17 @@ class GaussianMixture(nn.Module, Predictor):
             else:
                 state, score = absorb(state, y_n, x_n, noise_var)
                 if by_level and n == 1:
-                    score = level_log_density(y_n, x_n, levels[-1 if self.mirror else 0], noise_var)
+                    score = level_log_density(y_n, x_n, levels[reader.position(0)], noise_var)
                 state["evidence"] = state["evidence"] + score
-            at = min(n, len(basis) - 1)  # Only a network with a longer window goes further.
-            row = basis[-1 - at].conj() if self.mirror else basis[at]
-            state = forecast(state, row, floor) | {"count": n + 1}
+            row = basis[reader.position(n)]
+            state = forecast(state, row.conj() if reader.mirror else row, floor) | {"count": n + 1}
             parts = (state["evidence"], state["mean"], state["covariance"])
             belief = Belief(*parts, noise_var.expand(y.shape[0], -1))
             beliefs.append(belief.map(lambda t: t.movedim(-1, 1)[:, None]))
         return state, joined(beliefs, 1)
 
     def advance(self, state: State, y: Tensor, x: Tensor) -> tuple[State, Belief]:
-        state, belief = self.weighed(state, y, x, by_level=False)
+        state, belief = self.weighed(state, y, x, self, by_level=False)
         return state, replace(belief, log_weight=belief.log_weight.log_softmax(-1))
 
 # %% ../../nbs/receivers/mixture.ipynb #cdf38d56
@@ -265,30 +285,26 @@ FALLBACK = math.log(1 / 24)
 RULED_OUT = -1e30  # A log-weight. Minus infinity would give NaN where two of them meet.
 
 
-class WithMixture(nn.Module, Predictor):
+class WithMixture(Positioned):
     "A trained predictor, whose belief also holds the filters of its `mixture`."
 
-    def __init__(self, network: Any, mirror: bool = False) -> None:
+    def __init__(self, network: Any) -> None:
         super().__init__()
         self.network = network
-        self.mirror = mirror
+        self.fitted = network.mixture.fitted
         self.antennas = network.antennas
         self.streams = network.streams
         self.window = network.window
         self.scale_free = network.scale_free
-
-    def mirrored(self) -> "WithMixture":
-        return WithMixture(self.network, not self.mirror)
 
     def position_cost(self, length: int, symbols: int) -> int:
         parts = (self.network, self.network.mixture)
         return sum(part.position_cost(length, symbols) for part in parts)
 
     def advance(self, state: State, y: Tensor, x: Tensor) -> tuple[State, Belief]:
-        mixture = self.network.mixture.mirrored() if self.mirror else self.network.mixture
         filters = state.get("filters", {})
         seen = filters.get("count", 0) + torch.arange(y.shape[1], device=y.device)  # Real pairs
-        filters, site = mixture.weighed(filters, y, x, by_level=True)
+        filters, site = self.network.mixture.weighed(filters, y, x, self, by_level=True)
         inner, broad = self.network.advance(state.get("network", {}), y, x)
 
         # Each pair marks the belief before it. The blank and the first sample have no mark.
@@ -297,7 +313,7 @@ class WithMixture(nn.Module, Predictor):
         marks = torch.where(seen[:, None] > 1, before.log_likelihood(y, x[:, :, None]), 0)
         evidence = state.get("evidence", FALLBACK) + marks.cumsum(1)
 
-        serves = (seen[:, None] > 0) & (seen[:, None] <= mixture.window)
+        serves = (seen[:, None] > 0) & (seen[:, None] < self.fitted - self.skipped)
         site = replace(site, log_weight=torch.where(serves, site.log_weight, RULED_OUT))
         both = joined([site, replace(broad, log_weight=broad.log_weight + evidence)], 2)
         state = {"filters": filters, "network": inner, "evidence": evidence[:, -1:]}

@@ -110,6 +110,10 @@ class Predictor(Estimator):
         "The predictor for frames reversed and conjugated: for a stationary channel, the same."
         return self
 
+    def starting(self, first: int, length: int) -> "Predictor":
+        "The predictor for a frame read from position `first`: for a stationary channel, the same."
+        return self
+
     def beliefs(self, y: Tensor, x: Tensor) -> Belief:
         "The belief at every position of frames that fit in the window."
         return self.advance(self.start(y.shape[1]), shifted(y), shifted(x))[1]

@@ -130,10 +130,10 @@ def _backwards(
     predictor, log_prior = forward.cursor.estimator, forward.log_prior
     length, first = y.shape[1], min(pilots)
     y, points = y.conj().resolve_conj(), forward.points.conj().resolve_conj()
-    mirror = predictor.mirrored()
+    last = length - 1 if predictor.two_sided else max(pilots)
+    mirror = predictor.mirrored().starting(length - 1 - last, length)
     beam = Beam(mirror, y[:, 0], length, forward.width, points, log_prior, noted=True)
     prior = _prior(mirror, y)
-    last = length - 1 if predictor.two_sided else max(pilots)
     no_mean = (power(prior[0]) < 0.01 * prior[1]).all()
     unanchored = last > max(pilots) and predictor.streams == 1 and no_mean
     turns = _turns(points, log_prior) if unanchored else points.new_ones(1)
@@ -209,7 +209,8 @@ def smooth(
 
     out = log_prior.new_zeros(len(y), length, len(points))
     messages = {}
-    beam = Beam(predictor, y[:, 0], length, width, points, log_prior, noted=True)
+    reader = predictor.starting(first, length)
+    beam = Beam(reader, y[:, 0], length, width, points, log_prior, noted=True)
     for n in range(first, length):
         beam.look()
         if predictor.two_sided and n not in pilots:
