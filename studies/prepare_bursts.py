@@ -49,7 +49,7 @@ def symbol_rate(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def reference(y: np.ndarray, pilots: np.ndarray) -> np.ndarray:
-    """The decisions of a receiver that knows how the burst is built. The sent data were not saved.
+    """The decisions of a receiver that knows how the burst is built.
 
     It fits one gain for each subcarrier and antenna, and one phase for each OFDM symbol, by least
     squares. The first pass goes forward from the pilots, and later passes use the whole burst.
