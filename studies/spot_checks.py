@@ -57,6 +57,17 @@ def baselines() -> Outputs:
             yield ice.evaluate({name: ice.baseline(name, link)}, link, 8).cross_entropy.tolist()
 
 
+def mixture() -> Outputs:
+    "The mixture fitted to measured gains, alone and with a network."
+    from ice_nb.receivers.mixture import WithMixture, fit_mixture
+
+    link = ice.Link(ice.Measured(ice.Link(ice.Clarke(2), length=4).sample(64, seed=0).h), "qpsk", 8)
+    network = ice.load("universal").model
+    network.mixture = fit_mixture(link, filters=8)
+    for model in (network.mixture, WithMixture(network)):
+        yield ice.evaluate(ice.Receiver(model, "Mixture"), link, 8).cross_entropy.tolist()
+
+
 def detected(receiver: Any, link: ice.Link, impulse: float = 0) -> Outputs:
     "What `receiver.detect` makes of frames that start with eight pilots."
     frames = link.sample(8, seed=0)
@@ -185,7 +196,7 @@ def attention() -> Outputs:
 
 
 SIMPLE = [links, converters, baselines, classical, frames, frames_of_streams, slots]
-SIMPLE += [slot_baselines, universal_detect]
+SIMPLE += [slot_baselines, universal_detect, mixture]
 SIMPLE += [uplink, packets, single_layer, regression, attention]
 MODELS = ["time-invariant", "time-varying", "time-invariant-16qam", "time-varying-16qam"]
 MODELS += ["gpt2-time-invariant", "gpt2-time-varying", "universal"]
@@ -201,7 +212,7 @@ BOTH_MODELS = [*PAPER, "training predictive"]
 # By how a command starts; the longest match counts. Any other command rests on every check.
 RESTS_ON = {
     "studies/ablations.py": PAPER,
-    "studies/bursts.py": ["baselines", "classical", "universal_detect"],
+    "studies/bursts.py": ["baselines", "classical", "frames"],
     "studies/coded.py": ["slots", "uplink"],
     "studies/coded.py --rivals": ["uplink"],
     "studies/correlated_attention.py": ["regression", "attention"],
@@ -233,7 +244,7 @@ RESTS_ON = {
     "studies/slots.py": ["slots", "uplink"],
     "studies/slots.py --rivals": ["uplink"],
     "studies/universal_scores.py": FRAMES,
-    "studies/wifi.py": [*FRAMES, "training predictive"],
+    "studies/wifi.py": [*FRAMES, "mixture", "training scale-free"],
     "benchmarks/correlated.py": ["regression"],
     "benchmarks/exact.py": ["baselines"],
     "benchmarks/frames.py": ["frames", "universal_detect"],
