@@ -8,13 +8,17 @@ __all__ = ['LARGEST_FFT', 'turns', 'Ofdm', 'check_fit']
 # %% ../../nbs/links/ofdm.ipynb #2ae44143
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ..checks import complex_tensor, integer, real
+
+if TYPE_CHECKING:
+    from ice_nb.links.finding import FoundSlots
+    from ice_nb.links.grid import Grid
 
 # %% ../../nbs/links/ofdm.ipynb #f15eda95
 LARGEST_FFT = 2**16  # Twice that of DVB-T2, the largest in common use
@@ -143,6 +147,24 @@ class Ofdm:
         spectrum = torch.fft.fft(windows, dim=-2, norm="ortho")
         on_time = turns(self.subcarriers * early / self.fft_size, samples)
         return spectrum[..., self.subcarriers.floor().long(), :] * on_time[:, None]
+
+    def find(
+        self,
+        # Complex `(samples, antennas)` or `(samples,)`. A memory map, or what `open_recording`
+        # returns, is read in pieces
+        recording: Any,
+        # The slot to look for. If its pilots have a leading axis, each slot may have any of those
+        grid: "Grid",
+        # Of the recording, in Hz. By default what its file says, or else this numerology's
+        sample_rate: float | None = None,
+        max_offset_hz: float | None = None,  # Of the carrier, either way; by default 16 subcarriers
+        false_alarms: float = 1e-10,  # The chance, for each sample, of a slot that is not there
+        progress: bool = True,  # Show a bar, if it takes more than two seconds
+    ) -> "FoundSlots":  # If there is none, a `ValueError` tells the best match
+        "Every whole slot in a raw recording, with its timing, frequency and clock put right."
+        from ice_nb.links.finding import find_slots  # Which needs this class
+
+        return find_slots(self, recording, grid, sample_rate, max_offset_hz, false_alarms, progress)
 
 # %% ../../nbs/links/ofdm.ipynb #9280b707
 def check_fit(ofdm: Ofdm, symbols: int, subcarriers: int) -> None:
