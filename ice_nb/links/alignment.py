@@ -8,11 +8,12 @@ __all__ = ['GROWTH', 'SKIRT', 'TONE', 'FINE', 'REACH', 'ALLOWED_NATS', 'USUAL_CL
 
 # %% ../../nbs/links/alignment.ipynb #d8bf9c2a
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy import fft, interpolate, ndimage, stats
+from scipy import fft, interpolate, signal, stats
 
 from .ofdm import Ofdm
 from .recording import Recording
@@ -42,6 +43,7 @@ class Pattern:
         self.starts = ofdm.starts(len(pilots)).numpy()
         self.prefixes = np.resize(ofdm.prefix, len(pilots))
         self.length = ofdm.length(len(pilots))
+        self.duration = self.length / ofdm.fft_size  # In turns of one subcarrier
         # The echoes that we allow for, in samples. A slot with no prefix still has some.
         self.echoes = max(round(float(np.median(ofdm.prefix))), math.ceil(ofdm.fft_size / 16))
 
@@ -131,7 +133,8 @@ class Repeats:
         self.pattern = pattern
         self.pairs = pattern.prefixes.sum() * samples.shape[1] * (outside < SKIRT).mean()
         level = (abs(samples) ** 2).sum(1)
-        self.products = (samples[size:] * samples[:-size].conj()).sum(1).cumsum()
+        sign = -1 if pattern.k[0] % 1 else 1  # Subcarriers between the bins repeat with a minus.
+        self.products = sign * (samples[size:] * samples[:-size].conj()).sum(1).cumsum()
         self.energies = ((level[size:] + level[:-size]) / 2).cumsum()
 
     def correlation(self, starts: np.ndarray) -> np.ndarray:
@@ -156,28 +159,52 @@ def _elements(ofdm: Ofdm, samples: np.ndarray, early: int) -> np.ndarray:
     return ofdm.demodulate(samples, early).numpy()
 
 
-def _timing(pattern: Pattern, y: np.ndarray, repeats: Repeats, at: int) -> tuple[float, float]:
-    "The delays of the strongest path, and of the middle of the paths, in samples after `at`."
+def _tuned(ofdm: Ofdm, samples: np.ndarray, offset: float) -> np.ndarray:
+    "Moved down by so many subcarriers."
+    return samples * np.exp(-2j * np.pi * offset / ofdm.fft_size * np.arange(len(samples)))[:, None]
+
+
+def _profile(pattern: Pattern, samples: np.ndarray) -> np.ndarray:
+    "The pilots' power at each delay."
+    y = _elements(pattern.ofdm, samples[: pattern.length], _early(pattern))
     size = FINE * pattern.ofdm.fft_size
     profile = np.zeros(size)
     for row, pilots in zip(pattern.picked(y), pattern.pilots, strict=True):
         tones = np.zeros((pilots.shape[1], row.shape[1], size), complex)
         tones[..., (pattern.k - pattern.k[0]).astype(int)] = pilots.T.conj()[:, None] * row.T
         profile += (abs(fft.ifft(tones)) ** 2).sum((0, 1))
-    profile /= max(profile.sum(), 1e-300)
+    return profile
+
+
+def _early(pattern: Pattern, later: float = 0) -> int:
+    "For paths whose middle is so many samples `later` than the strongest."
+    return int(np.clip(round(pattern.echoes / 2 - later), 0, pattern.prefixes[0]))
+
+
+def _timing(
+    pattern: Pattern, samples: np.ndarray, at: int, offsets: np.ndarray
+) -> tuple[float, float, float]:
+    "The best of the `offsets`; the delays after `at` of the strongest path and the paths' middle."
+    profiles = np.array([_profile(pattern, _tuned(pattern.ofdm, samples[at:], f)) for f in offsets])
+    profiles /= max(profiles.sum(1).max(), 1e-300)
+    size = profiles.shape[1]
     echoes = FINE * pattern.echoes
     dome = (1 - (np.arange(-echoes, echoes + 1) / (0.75 * echoes)) ** 4).clip(0)  # Rounded prefix
-    held = ndimage.convolve1d(profile, dome, mode="wrap")
+    held = signal.fftconvolve(np.pad(profiles, [(0,), (echoes,)], "wrap"), dome[None], "valid", 1)
 
     def best_near(centre: int, reach: int, score: np.ndarray) -> int:
         steps = np.arange(-reach, reach + 1)  # Ties go to the centre.
         return centre + int(steps[(score[(centre + steps) % size] - 1e-12 * abs(steps)).argmax()])
 
-    delays = np.arange(-round(REACH * size), round(REACH * size) + 1, FINE)
-    pilots_say = pattern.known.sum() * y.shape[-1] * held[delays]
-    prefix_says = repeats.likelihood(abs(repeats.correlation(at + delays // FINE)))
-    cluster = FINE * int(delays[(pilots_say + prefix_says).argmax()] // FINE)
-    return best_near(cluster, echoes, profile) / FINE, best_near(cluster, echoes // 2, held) / FINE
+    reach = math.ceil(REACH * pattern.ofdm.fft_size)
+    delays = np.arange(-reach, reach + 1)
+    repeats = Repeats(pattern, samples)
+    prefix_says = repeats.likelihood(abs(repeats.correlation(at + delays)))
+    nats = prefix_says + pattern.known.sum() * samples.shape[1] * held[:, FINE * delays]
+    row, column = np.unravel_index(nats.argmax(), nats.shape)
+    strongest = best_near(FINE * delays[column], echoes, profiles[row])
+    middle = best_near(FINE * delays[column], echoes // 2, held[row])
+    return offsets[row], strongest / FINE, middle / FINE
 
 # %% ../../nbs/links/alignment.ipynb #7e9c96b0
 ALLOWED_NATS = 12  # Five standard deviations
@@ -190,8 +217,7 @@ def _within_symbols(
 ) -> tuple[np.ndarray, np.ndarray]:
     "Offsets that may be true, in subcarriers, and their log-likelihoods."
     tried = np.linspace(-0.5, 0.5, 5)
-    time = np.arange(pattern.length) / pattern.ofdm.fft_size
-    turned = samples * np.exp(-2j * np.pi * tried[:, None] * time)[..., None]
+    turned = np.stack([_tuned(pattern.ofdm, samples, offset) for offset in tried])
     y = pattern.picked(_elements(pattern.ofdm, turned, early))
     level = max(np.mean(abs(y[:, pattern.known]) ** 2), 1e-300)
     kept = [pattern.explained(sums, (1, 1)) / level for sums in pattern.sums(y)]
@@ -204,7 +230,7 @@ def _within_symbols(
     offsets = np.linspace(-0.5, 0.5, 4097)
     nats = likelihood(offsets)
     low, high = offsets[nats >= nats.max() - ALLOWED_NATS][[0, -1]] + [-1 / 4096, 1 / 4096]
-    offsets = np.linspace(low, high, 257 + math.ceil(STEPS * (high - low) * time[-1]))
+    offsets = np.linspace(low, high, 257 + math.ceil(STEPS * (high - low) * pattern.duration))
     return offsets, likelihood(offsets)
 
 
@@ -215,16 +241,18 @@ def _across_symbols(
     y = pattern.picked(y)
     sums = pattern.sums(y).reshape(len(y), len(pattern.edges), -1)
     energy = np.add.reduceat((abs(pattern.pilots) ** 2).sum(0), pattern.edges)  # (tiles, streams)
-    scale = np.repeat(energy, y.shape[-1], 1) * np.mean(abs(y[pattern.known]) ** 2)
+    scale = np.repeat(energy, y.shape[-1], 1) * np.sum(abs(y[pattern.known]) ** 2)
     sums = sums / np.sqrt(scale.clip(1e-300))
     time = pattern.starts[pattern.rows, None] / pattern.ofdm.fft_size
     k = np.add.reduceat(pattern.k, pattern.edges) / np.diff([*pattern.edges, len(pattern.k)])
     steering = np.exp(-2j * np.pi * offsets * time).T.astype(np.complex64)
-    nats = []
+    shares = []
     for clock in clocks:
         steady = (sums * np.exp(2j * np.pi * clock * k * time)[..., None]).reshape(len(y), -1)
-        nats.append((abs(steering @ steady.astype(np.complex64)) ** 2).sum(1))
-    return np.array(nats)
+        shares.append((abs(steering @ steady.astype(np.complex64)) ** 2).sum(1))
+    # The streams' shares add up to more than 1 only if their pilots overlap in a tile.
+    unexplained = max(1, np.max(shares)) - np.array(shares, float) + 1e-4
+    return -y[pattern.known].size * np.log(unexplained)
 
 # %% ../../nbs/links/alignment.ipynb #ec633128
 @dataclass(frozen=True)
@@ -247,29 +275,25 @@ def _cut(
     return recording.resampled(round(place.start), times, step, place.offset_hz), step
 
 
-def _early(pattern: Pattern, later: float = 0) -> int:
-    "For paths whose middle is so many samples `later` than the strongest."
-    return int(np.clip(round(pattern.echoes / 2 - later), 0, pattern.prefixes[0]))
-
-
 def _untilted(ofdm: Ofdm, y: np.ndarray, delay: float) -> np.ndarray:
     return y * np.exp(2j * np.pi * delay / ofdm.fft_size * ofdm.subcarriers.numpy())[:, None]
 
 
-def _improved(recording: Recording, pattern: Pattern, place: Place, clock_reach: float) -> Place:
+def _improved(
+    recording: Recording, pattern: Pattern, place: Place, shifts: np.ndarray, clock_reach: float
+) -> Place:
     ofdm = pattern.ofdm
     margin = math.ceil(REACH * ofdm.fft_size) + pattern.echoes + 2
     samples, step = _cut(recording, pattern, place, margin)
+    shift, delay, middle = _timing(pattern, samples, margin, shifts)
+    samples = _tuned(ofdm, samples, shift)
     repeats = Repeats(pattern, samples)
-
-    y = _elements(ofdm, samples[margin:][: pattern.length], _early(pattern))
-    delay, middle = _timing(pattern, y, repeats, margin)
     early = _early(pattern, middle - delay)
     at = margin + round(delay)
     samples = samples[at:][: pattern.length]
 
     offsets, within = _within_symbols(pattern, samples, early, repeats, at)
-    turns = clock_reach * abs(pattern.k).max() * pattern.length / ofdm.fft_size
+    turns = clock_reach * abs(pattern.k).max() * pattern.duration
     count = max(STEPS, math.ceil(STEPS * turns))
     clocks = np.arange(-count, count + 1) * clock_reach / count
     prior = -(((place.clock + clocks[:, None]) / USUAL_CLOCK) ** 2) / 2
@@ -281,20 +305,27 @@ def _improved(recording: Recording, pattern: Pattern, place: Place, clock_reach:
     return replace(
         place,
         start=round(place.start) + step * (delay - drifted),
-        offset_hz=place.offset_hz + offsets[column] * ofdm.spacing_hz,
+        offset_hz=place.offset_hz + (shift + offsets[column]) * ofdm.spacing_hz,
         clock=place.clock + clocks[row],
         early=early,
         repeats=float(repeats.likelihood(abs(repeats.correlation(np.array(at))))),
     )
 
 
-CLOCK_REACH = (100e-6, 100e-6 / STEPS)  # The second round searches between the first one's steps.
+CLOCK_REACH = 100e-6
 
 
-def align(recording: Recording, pattern: Pattern, place: Place) -> tuple[Place, np.ndarray]:
-    "The exact place near a rough one, and the elements `(symbols, subcarriers, antennas)` there."
-    for clock_reach in CLOCK_REACH:
-        place = _improved(recording, pattern, place, clock_reach)
+def align(
+    recording: Recording,
+    pattern: Pattern,
+    start: float,  # Roughly
+    offsets_hz: Sequence[float],  # One of these, roughly. The first is the likeliest
+) -> tuple[Place, np.ndarray]:
+    "The slot's exact place, and its elements `(symbols, subcarriers, antennas)`."
+    shifts = (np.array(offsets_hz) - offsets_hz[0]) / pattern.ofdm.spacing_hz
+    shifts = shifts[abs(shifts) < pattern.ofdm.fft_size / 2]  # The cut holds no others.
+    place = _improved(recording, pattern, Place(start, offsets_hz[0]), shifts, CLOCK_REACH)
+    place = _improved(recording, pattern, place, np.zeros(1), CLOCK_REACH / STEPS)
     samples, step = _cut(recording, pattern, place, 0)
     y = _elements(pattern.ofdm, samples, place.early)
     return place, _untilted(pattern.ofdm, y, (place.start - round(place.start)) / step)

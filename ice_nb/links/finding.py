@@ -101,7 +101,7 @@ def threshold(
     return math.log(trials / false_alarms)
 
 # %% ../../nbs/links/finding.ipynb #cee58e3a
-MOST_RIVALS = 6
+MOST_RIVALS = 4
 
 
 class _Match(NamedTuple):
@@ -114,7 +114,7 @@ class _Match(NamedTuple):
 
 def _follow(recording: Recording, patterns: list[Pattern], lead: Lead) -> _Match:
     pattern = patterns[lead.number]
-    place, y = align(recording, pattern, Place(lead.start, lead.offset_hz))
+    place, y = align(recording, pattern, lead.start, lead.offsets_hz)
     return _Match(*evidence(pattern, y), lead.number, place, y.astype(np.complex64))
 
 
@@ -174,8 +174,8 @@ def _nothing(best: _Match | None, needed: float, max_offset_hz: float) -> NoSlot
     return NoSlotFound(
         f"{seen}. Its evidence is {best.nats:.0f} nats, and {needed:.0f} would rule out chance. "
         "Check the sample rate, the pilots, the subcarriers and the prefix; whether I and Q are "
-        f"swapped; and whether the carrier is more than {max_offset_hz:g} Hz off. A grid with under "
-        "40 pilots needs a strong signal: describe a longer slot, or allow more false alarms."
+        f"swapped; and whether the carrier is more than {max_offset_hz:g} Hz off. A grid with "
+        "under 40 pilots needs a strong signal: describe a longer slot, or allow more false alarms."
     )
 
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['LAGS', 'FARTHEST', 'STEADY_SUBCARRIERS', 'STEADY_SYMBOLS', 'HOPS', 'BINS', 'PIECE', 'IDLE_SLOTS', 'IDLE_SAMPLES',
-           'RIVAL', 'best_lags', 'Lead', 'Scanner']
+           'RIVAL', 'MOST_OFFSETS', 'best_lags', 'Lead', 'Scanner']
 
 # %% ../../nbs/links/search.ipynb #8e771ee8
 import math
@@ -60,7 +60,7 @@ class Lead(NamedTuple):
 
     score: float
     start: int  # In the recording
-    offset_hz: float
+    offsets_hz: tuple[float, ...]  # The best, and any that are nearly as good
     number: int  # Which of the grid's sets of pilots
 
 
@@ -68,6 +68,7 @@ PIECE = 2**20  # Cells of the spectrogram that are held at once
 IDLE_SLOTS = 20  # From one lead in noise to the next
 IDLE_SAMPLES = 2**17  # And at least this. Scanning them takes longer than following a lead.
 RIVAL = 0.7  # A lead with this share of another's score may be the true one.
+MOST_OFFSETS = 65  # In one lead: all that are searched by default
 
 
 class Scanner:
@@ -148,9 +149,11 @@ class Scanner:
         for first in range(-self.hops * self.hop, recording.length, count * self.hop):
             leads = []
             for number, score in enumerate(self.scores(recording.read(first, length))):
-                least = np.maximum(RIVAL * score.max(1), min(self.threshold, score.max()))
-                peaks = (score >= least[:, None]) & (score == ndimage.maximum_filter(score, 3))
-                for row, column in np.argwhere(peaks & (score > 0)).tolist():
+                best = score.max(1)
+                peaks = (best == ndimage.maximum_filter1d(best, 3)) & (best > 0)
+                for row in np.flatnonzero(peaks & (best >= min(self.threshold, best.max()))):
                     start = round(first + row * self.hop - self.lead_in)
-                    leads.append(Lead(score[row, column], start, self.offsets_hz[column], number))
+                    close = np.argsort(-score[row])[: np.sum(score[row] >= RIVAL * best[row])]
+                    offsets_hz = tuple(self.offsets_hz[close[:MOST_OFFSETS]])
+                    leads.append(Lead(best[row], start, offsets_hz, number))
             yield min(first + count * self.hop, recording.length), leads
