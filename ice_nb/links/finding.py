@@ -11,7 +11,7 @@ import copy
 import math
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,7 +23,7 @@ from torch import Tensor
 from tqdm import tqdm
 
 from ..checks import flag, real
-from .alignment import Pattern, Place, align, evidence
+from .alignment import REACH, Pattern, Place, align, evidence
 from .grid import Grid
 from .ofdm import LARGEST_FFT, Ofdm, check_fit
 from .recording import Recording
@@ -45,7 +45,8 @@ class FoundSlots:
     clock_ppm: Tensor  # How fast the recording's clock is. Short or narrow slots hardly show it
     number: Tensor  # Which of the grid's sets of pilots it has, from 0
     match: Tensor  # From 0 to 1: how much of the pilots' phases a smooth channel explains
-    _source: tuple[Recording, Ofdm] = field(repr=False)
+    recording: Recording  # Where they were found
+    ofdm: Ofdm  # Their numerology
 
     def __len__(self) -> int:
         return len(self.y)
@@ -58,7 +59,7 @@ class FoundSlots:
 
     def plot(self) -> Figure:
         "The recording's spectrogram, with a box around each slot."
-        recording, ofdm = self._source
+        recording, ofdm = self.recording, self.ofdm
         columns, rows = PICTURE
         taper = signal.get_window("hann", rows)[:, None]
         firsts = np.linspace(0, max(0, recording.length - rows), columns).astype(int)
@@ -101,7 +102,7 @@ def threshold(
     return math.log(trials / false_alarms)
 
 # %% ../../nbs/links/finding.ipynb #cee58e3a
-MOST_RIVALS = 4
+MOST_RIVALS = 6
 
 
 class _Match(NamedTuple):
@@ -125,6 +126,7 @@ def _matches(
     leads = sorted(leads, key=lambda lead: lead.start)
     starts = np.array([lead.start for lead in leads])
     scores = np.array([lead.score for lead in leads])  # Zero once a lead is closed
+    same = REACH * recording.rate / patterns[0].ofdm.spacing_hz  # A nearer lead ends up there too.
 
     def around(start: float) -> slice:
         return slice(*np.searchsorted(starts, [start - reach, start + reach]))
@@ -135,7 +137,11 @@ def _matches(
         near = around(starts[strongest])
         ranked = near.start + np.argsort(-scores[near])[:MOST_RIVALS]
         rivals = ranked[scores[ranked] >= RIVAL * scores[strongest]]
-        matches = [_follow(recording, patterns, leads[rival]) for rival in rivals]
+        matches: list[_Match] = []
+        for lead in (leads[rival] for rival in rivals):
+            done = [one.place.start for one in matches if one.number == lead.number]
+            if all(abs(lead.start - start) > same for start in done):
+                matches.append(_follow(recording, patterns, lead))
         best = max(matches, key=lambda one: (one.nats >= needed, one.nats + one.place.repeats))
         scores[around(best.place.start) if best.nats >= needed else near] = 0
         yield best
@@ -193,7 +199,8 @@ def _result(matches: list[_Match], grid: Grid, recording: Recording, ofdm: Ofdm)
         clock_ppm=torch.tensor([1e6 * one.place.clock for one in matches]),
         number=number,
         match=torch.tensor([one.share for one in matches]),
-        _source=(recording, ofdm),
+        recording=recording,
+        ofdm=ofdm,
     )
 
 # %% ../../nbs/links/finding.ipynb #3ce8cb13

@@ -96,7 +96,8 @@ class Scanner:
         columns = (k - k.min()).astype(int)
         shape = (len(pilots), self.hops, columns.max() + 1, pilots.shape[-1])
         placed = np.zeros(shape, np.complex64)
-        placed[:, rows[:, None], columns] = pilots * tilt[..., None] / abs(pilots).max()
+        sizes = np.linalg.norm(pilots, axis=-1, keepdims=True)  # D is only a phase, so W is too.
+        placed[:, rows[:, None], columns] = pilots * tilt[..., None] / sizes.clip(1e-30)
 
         reach = min(math.ceil(max_offset_hz / rate * self.size), self.size // 2)
         self.offsets_hz = np.arange(-reach, reach + 1) * rate / self.size
@@ -150,7 +151,7 @@ class Scanner:
             leads = []
             for number, score in enumerate(self.scores(recording.read(first, length))):
                 best = score.max(1)
-                peaks = (best == ndimage.maximum_filter1d(best, 3)) & (best > 0)
+                peaks = best > RIVAL * ndimage.maximum_filter1d(best, 2 * HOPS + 1)
                 for row in np.flatnonzero(peaks & (best >= min(self.threshold, best.max()))):
                     start = round(first + row * self.hop - self.lead_in)
                     close = np.argsort(-score[row])[: np.sum(score[row] >= RIVAL * best[row])]

@@ -5,9 +5,9 @@
 # %% auto #0
 __all__ = ['TAPS', 'MEMORY', 'KEPT', 'STATES', 'SYMBOL_MICROSECONDS', 'SERVICE_BITS', 'HEADER', 'LEGACY_MODES', 'HT_MODES',
            'LONG', 'HT_LONG', 'SHORT', 'TONES', 'TONE_SIGNS', 'POLARITY', 'CHECKSUM_BYTES', 'FFT', 'PREFIX',
-           'scrambler', 'encode', 'decode', 'interleaver', 'wifi_constellation', 'Mode', 'signal_bits', 'read_signal',
-           'ht_bits', 'read_ht', 'rows', 'data_subcarriers', 'grid_after', 'packet_grid', 'with_checksum', 'Packet',
-           'in_time', 'waveform']
+           'scrambler', 'encode', 'decode', 'interleaver', 'wifi_constellation', 'Mode', 'Unreadable', 'signal_bits',
+           'read_signal', 'ht_bits', 'read_ht', 'rows', 'data_subcarriers', 'known_rows', 'grid_after', 'packet_grid',
+           'with_checksum', 'Packet', 'in_time', 'waveform']
 
 # %% ../../nbs/links/wifi.ipynb #ce151b70
 import math
@@ -177,6 +177,10 @@ _HT_RATES = [
 HT_MODES = [Mode(bits, rate, ht=True) for bits, rate in _HT_RATES]  # By the number in the HT header
 
 # %% ../../nbs/links/wifi.ipynb #b420e305
+class Unreadable(ValueError):
+    "Says why a packet cannot be read."
+
+
 def _bits(number: int, count: int) -> list[int]:
     return [number >> place & 1 for place in range(count)]
 
@@ -203,11 +207,11 @@ def signal_bits(mode: Mode, length: int) -> np.ndarray:
     return np.array(bits + [sum(bits) % 2] + [0] * MEMORY)
 
 
-def read_signal(bits: np.ndarray) -> tuple[Mode, int] | None:
-    "The mode and the length, or None if these are no valid bits of SIGNAL."
+def read_signal(bits: np.ndarray) -> tuple[Mode, int]:
+    "The mode and the length."
     mode = LEGACY_MODES.get(tuple(bits[:4]))
     if mode is None or bits[4] or bits[:18].sum() % 2:
-        return None
+        raise Unreadable("its header is damaged")
     return mode, _number(bits[5:17])
 
 
@@ -218,12 +222,22 @@ def ht_bits(mode: Mode, length: int) -> np.ndarray:
     return np.array(bits + _crc8(bits) + [0] * MEMORY)
 
 
-def read_ht(bits: np.ndarray) -> tuple[Mode, int] | None:
-    "As `read_signal`. Also None for a packet that needs more of 802.11n than we cover."
-    number = _number(bits[:8])  # Its top bit asks for 40 MHz.
-    extensions = bits[27:34]  # Aggregation, space-time codes, LDPC, a short prefix, more training
-    if _crc8(list(bits[:34])) != list(bits[34:42]) or number >= len(HT_MODES) or extensions.any():
-        return None
+def read_ht(bits: np.ndarray) -> tuple[Mode, int]:
+    "As `read_signal`. It also refuses a packet that needs more of 802.11n than we cover."
+    if _crc8(list(bits[:34])) != list(bits[34:42]):
+        raise Unreadable("its HT header is damaged")
+    number = _number(bits[:7])
+    extensions = {
+        "several streams": number >= len(HT_MODES),
+        "40 MHz": bits[7],
+        "aggregation": bits[27],
+        "a space-time code": bits[28:30].any(),
+        "the LDPC code": bits[30],
+        "the short guard interval": bits[31],
+        "extra training": bits[32:34].any(),
+    }
+    if used := [name for name, flag in extensions.items() if flag]:
+        raise Unreadable(f"unsupported: it uses {' and '.join(used)}")
     return HT_MODES[number], _number(bits[8:24])
 
 # %% ../../nbs/links/wifi.ipynb #cf6b4f06
@@ -254,7 +268,8 @@ def data_subcarriers(mode: Mode) -> np.ndarray:
     return ~np.isin(mode.subcarriers, [0, *TONES])
 
 
-def _known_rows(mode: Mode, length: int) -> np.ndarray:
+def known_rows(mode: Mode, length: int) -> np.ndarray:
+    "The OFDM symbols before the data, once the header has been read."
     if mode.ht:
         return HT_LONG[None]
     return np.vstack([LONG, LONG, rows(HEADER, HEADER.modulate(signal_bits(mode, length)), 0)])
@@ -271,7 +286,7 @@ def grid_after(known: np.ndarray, mode: Mode, symbols: int, first: int) -> Grid:
 
 def packet_grid(mode: Mode, length: int) -> Grid:
     "The grid of a packet of `length` bytes."
-    return grid_after(_known_rows(mode, length), mode, mode.symbols(length), 3 if mode.ht else 1)
+    return grid_after(known_rows(mode, length), mode, mode.symbols(length), 3 if mode.ht else 1)
 
 # %% ../../nbs/links/wifi.ipynb #58bdd301
 CHECKSUM_BYTES = 4
