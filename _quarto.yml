@@ -109,6 +109,10 @@ website:
               - links/hardware.ipynb
               - links/waveforms.ipynb
               - studies/radios.ipynb
+              - links/recording.ipynb
+              - links/search.ipynb
+              - links/alignment.ipynb
+              - links/finding.ipynb
               - links/standard.ipynb
               - studies/uplink.ipynb
               - studies/broad.ipynb

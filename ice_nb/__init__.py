@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ice_nb.front_door import detect as detect
     from ice_nb.experiment.store import load as load
     from ice_nb.experiment.training import train as train
+    from ice_nb.files import open_recording as open_recording
     from ice_nb.files import read_array as read_array
     from ice_nb.links.channels import Channel as Channel
     from ice_nb.links.channels import Clarke as Clarke
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from ice_nb.links.channels import Rician as Rician
     from ice_nb.links.coding import CodedLink as CodedLink
     from ice_nb.links.converters import Quantized as Quantized
+    from ice_nb.links.finding import NoSlotFound as NoSlotFound
     from ice_nb.links.grid import Grid as Grid
     from ice_nb.links.grid import comb_grid as comb_grid
     from ice_nb.links.hardware import Amplifier as Amplifier
@@ -65,7 +67,8 @@ _PUBLIC = {
     "front_door": "detect",
     "experiment.store": "load",
     "experiment.training": "train",
-    "files": "read_array",
+    "files": "open_recording read_array",
+    "links.finding": "NoSlotFound",
     "links.grid": "Grid comb_grid",
     "links.hardware": "Amplifier ClockOffset IQImbalance Waveform",
     "links.impairments": "FrequencyOffset PhaseNoise",

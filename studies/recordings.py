@@ -1,6 +1,7 @@
 """Finding slots: in simulated recordings, in noise and other signals, and in real recordings.
 
-    python studies/recordings.py simulated
+    python studies/recordings.py found    The share of slots found, and false finds
+    python studies/recordings.py loss     What detection loses to perfect timing
     python studies/recordings.py real FOLDER
 
 FOLDER holds, in it or below it:
@@ -12,7 +13,8 @@ FOLDER holds, in it or below it:
 - *dot11*.dat, as for packets.py.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -22,20 +24,23 @@ import typer
 from scipy import signal
 
 import ice_nb as ice
-from ice_nb.experiment.wifi import read_packets
-from ice_nb.links.finding import FoundSlots, NoSlotFound
+from ice_nb.experiment.wifi import TEXTBOOK, read_packets
+from ice_nb.links.finding import FoundSlots
 from ice_nb.links.link import Slots
 from ice_nb.links.waveforms import numerology
 from ice_nb.links.wifi import LONG, TONES
 from ice_nb.studies.radios import behind_db, recorded
 from ice_nb.training.results import Experiment
 
-SMOKE = ["simulated --smoke"]
+SMOKE = ["found --smoke", "loss --smoke"]
 app = typer.Typer()
 
-# Subcarriers, antennas and streams
-SIZES = {"24 blocks, 2 antennas": (288, 2, 1), "6 blocks, 1 antenna": (72, 1, 1)}
-FIND_SNR_DB = (-12, -9, -6, -3, 0, 6)
+SIZES = {  # The channel, and the subcarriers
+    "24 blocks, 2 antennas, fading": (ice.Multipath(2), 288),
+    "6 blocks, 1 antenna, steady": (ice.LineOfSight(1), 72),
+    "6 blocks, 1 antenna, fading": (ice.Multipath(1), 72),
+}
+FIND_SNR_DB = (-12, -9, -6, -3, 0, 6, 12)
 LOSSES = [  # Constellation, SNR, antennas, streams, and the echoes' spread in ns
     ("qpsk", 0, 2, 1, 300),
     ("16qam", 10, 2, 1, 300),
@@ -66,27 +71,26 @@ def trial(
     )
     try:
         found = ofdm.find(samples, grid, oversampling * ofdm.sample_rate, progress=False)
-    except NoSlotFound:
+    except ice.NoSlotFound:
         return slots, None, np.zeros(0, int)
     late = (found.start.numpy()[:, None] - starts) / oversampling / ofdm.prefix[0]
     return slots, found, np.where(abs(late).min(1) < 1, abs(late).argmin(1), -1)
 
 
 def found_rows(recordings: int, count: int, rng: np.random.Generator) -> Iterator[dict]:
-    "How many slots are found, to within a prefix. Each fades on its own."
-    for name, (subcarriers, antennas, streams) in SIZES.items():
-        channel = ice.Waveform(ice.Multipath(antennas, streams=streams))
-        grid = ice.comb_grid(subcarriers, streams=streams)
+    "How many slots are found, to within a prefix."
+    for name, (channel, subcarriers) in SIZES.items():
+        grid = ice.comb_grid(subcarriers)
         for snr_db in FIND_SNR_DB:
-            times = 4 * recordings if snr_db == 0 else recordings
-            link = ice.Link(channel, "qpsk", snr_db)
+            times = 10 * recordings if snr_db == 0 and count > 1 else recordings
+            link = ice.Link(ice.Waveform(channel), "qpsk", snr_db)
             which = np.concatenate([trial(link, grid, count, rng)[2] for _ in range(times)])
             counts = {"slots": times * count, "found": sum(which >= 0), "misplaced": sum(which < 0)}
             yield {"case": name, "snr_db": snr_db, **counts}
 
 
 def loss_rows(recordings: int, count: int, rng: np.random.Generator) -> Iterator[dict]:
-    "What `ice.detect` loses on the slots that are found, against the same slots as they were drawn."
+    "What `ice.detect` loses on the slots that are found, against the slots as they were drawn."
     for constellation, snr_db, antennas, streams, spread_ns in LOSSES:
         channel = ice.Waveform(ice.Multipath(antennas, spread_ns, streams=streams))
         link = ice.Link(channel, constellation, snr_db)
@@ -125,7 +129,12 @@ def other_signals(rng: np.random.Generator, ofdm: ice.Ofdm, count: int) -> np.nd
     carrier = signal.resample_poly(rng.choice(x[0, :, 0], part // 3 + 1), 3, 1)
     sweep = np.exp(1j * np.pi * 1e-4 * np.arange(part) ** 2) + np.exp(0.3j * np.arange(part))
     clicks = 100 * noise(rng, part) * (rng.random(part) < 1e-3)
-    signals = [*(ofdm.modulate(each).numpy().ravel() for each in (x, narrow)), carrier, sweep, clicks]
+    signals = [
+        *(ofdm.modulate(each).numpy().ravel() for each in (x, narrow)),
+        carrier,
+        sweep,
+        clicks,
+    ]
     return np.concatenate([each[:part] for each in signals]) + 0.03 * noise(rng, 5 * part)
 
 
@@ -136,26 +145,30 @@ def false_rows(pieces: int, count: int, rng: np.random.Generator) -> Iterator[di
         finds = 0
         for _ in range(pieces):
             samples = noise(rng, count) if name == "Noise" else other_signals(rng, ofdm, count)
-            try:
+            with suppress(ice.NoSlotFound):
                 finds += len(ofdm.find(samples, grid, progress=False))
-            except NoSlotFound:
-                pass
         yield {"recording": name, "samples": pieces * count, "finds": finds}
 
 
+def write(run: Experiment, name: str, rows: Iterable[dict]) -> None:
+    table = pd.DataFrame(rows)
+    print(table.to_string(), flush=True)
+    run.write(f"recordings_{name}", table)
+
+
 @app.command()
-def simulated(smoke: bool = False) -> None:
+def found(smoke: bool = False) -> None:
     run = Experiment(__file__, smoke)
     rng = np.random.default_rng(0)
-    tables = {
-        "found": found_rows(1, 1, rng) if smoke else found_rows(4, AT_ONCE, rng),
-        "loss": loss_rows(1, 1, rng) if smoke else loss_rows(6, 16, rng),
-        "false": false_rows(1, 50_000, rng) if smoke else false_rows(20, NOISE_PIECE, rng),
-    }
-    for name, rows in tables.items():
-        table = pd.DataFrame(rows)
-        print(table.to_string(), flush=True)
-        run.write(f"recordings_{name}", table)
+    write(run, "found", found_rows(1, 1, rng) if smoke else found_rows(2, AT_ONCE, rng))
+    write(run, "false", false_rows(1, 50_000, rng) if smoke else false_rows(20, NOISE_PIECE, rng))
+
+
+@app.command()
+def loss(smoke: bool = False) -> None:
+    rng = np.random.default_rng(0)
+    rows = loss_rows(1, 1, rng) if smoke else loss_rows(6, 12, rng)
+    write(Experiment(__file__, smoke), "loss", rows)
 
 
 def gold(seed: int, count: int) -> np.ndarray:
@@ -183,14 +196,14 @@ def lte_grid(cell: int) -> ice.Grid:
 
 def lte_row(path: Path) -> dict:
     ofdm = ice.Ofdm(2048, [160] + [144] * 6, np.r_[-600:0, 1:601], 30.72e6)
-    samples = np.fromfile(path, np.int8).astype(np.float32).view(np.complex64)
-    slots = ofdm.find(samples, lte_grid(301), 19.2e6)
+    samples = ice.open_recording(path)
+    slots = ofdm.find(samples, lte_grid(301), 19.2e6, progress=False)
     in_step = (slots.number.diff() % 10 == 1) & ((slots.start.diff() - 19_200).abs() < 90)
     return {
         "recording": "LTE",
         "counted": "subframes found, each right after the last",
         "count": 1 + int(in_step.sum()),
-        "of": (len(samples) - int(slots.start[0]) % 19_200) // 19_200,
+        "of": (samples.shape[0] - int(slots.start[0]) % 19_200) // 19_200,
     }
 
 
@@ -211,7 +224,7 @@ def burst_rows(path: Path, first_draw: int) -> Iterator[dict]:
     sent = levels[d // 4] + 1j * levels[d % 4]
 
     ofdm = ice.Ofdm(64, [32, 0, 32, 0] + [16] * 42, np.arange(-26, 27), 5e6)
-    samples = ice.read_array(path, "rx_vec_iris", "antennas,length")[0]
+    samples = ice.open_recording(path)
     grid = burst_grid()
     slots = ofdm.find(samples, grid)
     cuts = {"found": slots.y[0]}
@@ -227,15 +240,28 @@ def burst_rows(path: Path, first_draw: int) -> Iterator[dict]:
         }
 
 
+def packet_rows(files: list[Path]) -> Iterator[dict]:
+    for name, detect in {
+        "the textbook receiver": TEXTBOOK.detect,
+        "ice.detect": ice.detect,
+    }.items():
+        read = [read_packets(ice.open_recording(file, iq="ci16"), detect) for file in files]
+        reasons = [one.why for packets in read for one in packets.unread]
+        valid = sum(map(len, read))
+        row = {"recording": "802.11", "of": valid + len(reasons)}
+        yield row | {"counted": f"valid packets, by {name}", "count": valid}
+    unsupported = sum(why.startswith("unsupported") for why in reasons)
+    yield row | {"counted": "packets reported as unsupported", "count": unsupported}
+
+
 @app.command()
 def real(folder: Path) -> None:
     run = Experiment(__file__, data=folder)
     rows = [lte_row(next(folder.rglob("lte_1815.3MHz_19.2MSps.ci8")))]
     for number, first_draw in ((2, 32_256), (3, 40_320)):
         rows += burst_rows(next(folder.rglob(f"mimo_60_145_try_{number}.mat")), first_draw)
-    table = pd.DataFrame(rows)
-    print(table.to_string())
-    run.write("recordings_real", table)
+    rows += packet_rows(sorted(folder.rglob("*dot11*.dat")))
+    write(run, "real", rows)
 
 
 if __name__ == "__main__":

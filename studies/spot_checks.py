@@ -163,6 +163,16 @@ def packets() -> Outputs:
         yield TEXTBOOK.detect(burst.y, burst.grid, burst.constellation).llr
 
 
+def finding() -> Outputs:
+    "Slots that are sent sample by sample, and found again in noise."
+    grid = ice.comb_grid(72)
+    link = ice.Link(ice.Waveform(ice.Multipath(2)), "qpsk", 3)
+    samples = link.sample_slots(4, grid, seed=0).samples
+    assert samples is not None
+    found = ice.Ofdm(128, 9, 72, 3.84e6).find(samples.flatten(0, 1), grid, progress=False)
+    yield found.match
+
+
 def single_layer() -> Outputs:
     from ice_nb.theory.sat import train_sat
 
@@ -197,7 +207,7 @@ def attention() -> Outputs:
 
 SIMPLE = [links, converters, baselines, classical, frames, frames_of_streams, slots]
 SIMPLE += [slot_baselines, universal_detect, mixture]
-SIMPLE += [uplink, packets, single_layer, regression, attention]
+SIMPLE += [uplink, packets, finding, single_layer, regression, attention]
 MODELS = ["time-invariant", "time-varying", "time-invariant-16qam", "time-varying-16qam"]
 MODELS += ["gpt2-time-invariant", "gpt2-time-varying", "universal"]
 CHECKS: dict[str, Callable[[], Outputs]] = {
@@ -238,6 +248,8 @@ RESTS_ON = {
     "studies/packets.py --rivals": ["packets"],
     "studies/paper.py": BOTH_MODELS,
     "studies/paper.py --size shipped": FRAMES,
+    "studies/recordings.py": ["finding", "packets", "slots"],
+    "studies/recordings.py found": ["finding"],
     "studies/sat.py": ["single_layer"],
     "studies/ship.py": BOTH_MODELS,
     "studies/slot_reader.py": ["slots", "slot_baselines"],
@@ -247,6 +259,7 @@ RESTS_ON = {
     "studies/wifi.py": [*FRAMES, "mixture", "training scale-free"],
     "benchmarks/correlated.py": ["regression"],
     "benchmarks/exact.py": ["baselines"],
+    "benchmarks/finding.py": ["finding"],
     "benchmarks/frames.py": ["frames", "universal_detect"],
     "benchmarks/gpt2.py": ["training gpt2"],
     "benchmarks/race.py": [*FRAMES, "training predictive"],

@@ -445,7 +445,7 @@ def test_what_is_wrong_with_a_file_of_slots_is_named(slots):
         np.savez("bad.npz", **slots | change)
         assert cause in run("detect bad.npz -c qpsk -q -o out.npz", 1).stderr
     y.tofile("raw.cf32")
-    assert "after the FFT" in run("detect raw.cf32 --pilots slots.npz -c qpsk -o o.npz", 1).stderr
+    assert "--fft-size" in run("detect raw.cf32 --pilots slots.npz -c qpsk -o o.npz", 1).stderr
 
 
 def test_a_slots_parts_may_come_from_anywhere(slots):

@@ -1,13 +1,19 @@
 """Finding slots in raw recordings, for signals shaped like those of several systems."""
 
+import json
+import shlex
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
+import scipy.io
 import torch
 from scipy import signal
+from typer.testing import CliRunner
 
 import ice_nb as ice
+from ice_nb.cli import app
 from ice_nb.links import search
 from ice_nb.links.recording import dc_offset
 
@@ -165,7 +171,9 @@ def test_a_turn_for_each_symbol_is_not_taken_for_an_offset():
     "5G turns each symbol by a phase that depends on the carrier: TS 38.211, section 5.4."
     y = elements(GRID, 3) * np.exp(2j * np.pi * 0.37 * np.arange(14))[:, None, None]
     found = OFDM.find(record(OFDM, y, 30)[0], GRID)
-    assert len(found) == 3 and found.offset_hz.abs().max() < 0.01 * OFDM.spacing_hz  # A leak of -35 dB
+    assert (
+        len(found) == 3 and found.offset_hz.abs().max() < 0.01 * OFDM.spacing_hz
+    )  # A leak of -35 dB
 
 
 def test_a_tone_in_the_band_moves_nothing():
@@ -258,3 +266,67 @@ ONE_PILOT = np.arange(14 * 96).reshape(14, 96) == 0
 def test_bad_requests_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         OFDM.find(**{"recording": SLOT, "grid": GRID} | options)
+
+
+def command(line, status=0):
+    result = CliRunner().invoke(app, shlex.split(line), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result.output
+
+
+@pytest.fixture
+def on_disk(tmp_path, monkeypatch):
+    "Two slots at 3.12 MS/s on two antennas, as raw IQ, and their grid as MATLAB would save it."
+    monkeypatch.chdir(tmp_path)
+    slots = ice.Link(ice.Multipath(2), "qpsk", 25).sample_slots(2, GRID, seed=0)
+    samples, _, starts = record(OFDM, slots.y, 60, up=13, down=8, offset_hz=40e3)
+    (2000 * samples).view(float).astype("<i2").tofile("run.ci16")
+    scipy.io.savemat("grid.mat", {"pilots": GRID.pilots[..., 0].T.numpy(), "data": GRID.data.T})
+    return slots.bits.numpy(), starts
+
+
+NUMEROLOGY = "-c qpsk -o out.npz -q --pilots grid.mat --fft-size 128 --prefix 9 --spacing-hz 15e3"
+
+
+@pytest.mark.parametrize("kind", ["raw", "sigmf", "npy"])
+def test_the_command_reads_raw_recordings(on_disk, kind):
+    source = "run.ci16 --antennas 2 --sample-rate 3.12e6 --plot-slots slots.png"
+    if kind == "sigmf":
+        pytest.importorskip("sigmf")
+        fields = {"core:datatype": "ci16_le", "core:num_channels": 2, "core:sample_rate": 3.12e6}
+        Path("run.sigmf-meta").write_text(json.dumps({"global": fields, "captures": []}))
+        source = Path("run.ci16").rename("run.sigmf-data")
+    elif kind == "npy":
+        np.save("run.npy", ice.open_recording("run.ci16", antennas=2)[:].T)
+        source = "run.npy --sample-rate 3.12e6"
+    assert "Found 2 slot(s)" in command(f"detect {source} {NUMEROLOGY} --subcarriers=-48:-1,0:47")
+    out = np.load("out.npz")
+    assert (out["bits"] != on_disk[0]).mean() < 0.002
+    np.testing.assert_allclose(out["start"], on_disk[1], atol=5)
+    assert Path("slots.png").exists() == (kind == "raw")
+
+
+def test_the_command_says_what_a_recording_lacks(on_disk):
+    line = f"detect run.ci16 --antennas 2 {NUMEROLOGY}"
+    assert "give --subcarriers" in command(line, 1)
+    assert "Check the sample rate" in command(f"{line} --subcarriers 96", 1)
+    assert "needs --prefix" in command(line.replace("--prefix 9", ""), 1)
+
+
+def test_a_file_larger_than_an_array_may_be_is_opened(tmp_path):
+    with open(tmp_path / "long.cf32", "wb") as file:
+        file.truncate(2**33)
+    recording = ice.open_recording(tmp_path / "long.cf32")
+    assert recording.shape == (2**30, 1) and recording[-3:].shape == (3, 1)
+
+
+def test_simulated_hardware_is_named_and_its_recording_read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    channel = "multipath+amplifier:backoff_db=6,8:memory=0.2+frequency-offset:cycles=0.3"
+    command(f"simulate {channel} --slots 3 --raw --snr-db 25 -o raw.npz")
+    command("detect raw.npz -c qpsk -o out.npz -q")
+    assert (np.load("out.npz")["bits"] != np.load("raw.npz")["bits"]).mean() < 0.002
+    np.testing.assert_allclose(np.load("out.npz")["offset_hz"], 0.3 * 28e3, atol=500)
+    assert "Did you mean 'amplifier'" in command("simulate multipath+amplifer --raw -o a.npz", 1)
+    assert "Did you mean 'bits'" in command("simulate rayleigh+quantized:bit=2 -o a.npz", 1)
+    assert "acts on the samples" in command("simulate rayleigh+amplifier -o a.npz", 1)

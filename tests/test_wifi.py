@@ -59,7 +59,10 @@ def test_a_damaged_or_cut_packet_is_not_returned():
     assert packets == [] and [one.why for one in packets.unread] == ["its checksum fails"]
 
 
-def six_packets(size=100, modes=(Mode(1, "1/2"), Mode(4, "1/2"), HT_MODES[5]) * 2):
+MODES = [Mode(1, "1/2"), Mode(4, "1/2"), HT_MODES[5]] * 2
+
+
+def six_packets(size=100, modes=MODES):
     rng = np.random.default_rng(0)
     sent = [Packet(mode, with_checksum(rng.bytes(size - 4))) for mode in modes]
     samples = np.concatenate([np.pad(waveform(packet), 200) for packet in sent])
@@ -67,7 +70,8 @@ def six_packets(size=100, modes=(Mode(1, "1/2"), Mode(4, "1/2"), HT_MODES[5]) * 
 
 
 @pytest.mark.parametrize(
-    "dc, rate, offset_hz", [(10**0.5, 20, 0), (0, 25, 0), (0, 40, 0), (0, 20, 232e3), (3, 25, -232e3)]
+    "dc, rate, offset_hz",
+    [(10**0.5, 20, 0), (0, 25, 0), (0, 40, 0), (0, 20, 232e3), (3, 25, -232e3)],
 )
 def test_packets_are_read_as_radios_record_them(dc, rate, offset_hz):
     sent, samples = six_packets()

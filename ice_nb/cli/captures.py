@@ -11,11 +11,12 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import typer
 
-from ..checks import integer
+from ..checks import integer, real
 from .main import DetectOptions
 from ..files.formats import Stored
 from ice_nb.files.reading import (
@@ -25,10 +26,14 @@ from ice_nb.files.reading import (
     either,
     find_array,
     is_vector,
+    open_recording,
     readings,
     variables,
 )
 from ..files.text import as_complex
+from ..links.finding import FoundSlots
+from ..links.grid import Grid
+from ..links.ofdm import LARGEST_FFT, Ofdm
 from ..receivers.inputs import MAX_FRAME
 from ..storage import as_path
 
@@ -47,6 +52,7 @@ class Capture:
     streams: int
     positions: np.ndarray | None = None  # Of a frame's pilots, unless they come first
     data: np.ndarray | None = None  # A slot's mask, `(symbols, subcarriers)`
+    slots: FoundSlots | None = None  # If they come from a raw recording
 
 
 def _complex(samples: Stored, names: Sequence[str], want: Sequence[str]) -> np.ndarray:
@@ -362,18 +368,33 @@ def _is_mask(stored: Stored) -> bool:
     return len(stored.shape) == 2 and bool(np.isin(stored.load(), (0, 1)).all())
 
 
-def _read_slots(
-    samples: Stored, pilots: Stored, data: Stored, streams: int | None, options: DetectOptions
-) -> Capture:
+def _data(options: DetectOptions) -> Stored | None:
+    "What `--data` names, if it was given."
+    if options.data is None:
+        return None
+    data = find_array(options.data, usual=["data"]) if Path(options.data).suffix else None
+    if (data := data or _named_part(options, options.data)) is None:
+        raise ValueError(f"--data must be a file, or a variable; got {options.data!r}")
+    return data
+
+
+def _refuse_options_of_frames(options: DetectOptions) -> None:
     for_frames = (options.frame_length, options.pilot_positions, options.count_from)
     if options.skip or for_frames != (None, None, None):
         raise ValueError(
             "--skip, --frame-length, --pilot-positions and --count-from are for frames, and "
-            f"{samples.path} holds OFDM slots"
+            f"{options.capture} holds OFDM slots"
         )
+
+
+def _read_slots(
+    samples: Stored, pilots: Stored, data: Stored, streams: int | None, options: DetectOptions
+) -> Capture:
+    _refuse_options_of_frames(options)
     if samples.recording:
         raise ValueError(
-            f"{samples} is one run of samples. Save OFDM slots after the FFT, as .npz or .mat."
+            f"{samples} is one run of samples. To find its OFDM slots, give --fft-size, --prefix "
+            "and --spacing-hz."
         )
     listed = not _is_mask(data)
     if listed and pilots.name != "dmrsSymbols":
@@ -412,6 +433,79 @@ def _read_slots(
 
     return Capture(shape, load, values, streams or values.shape[-1], data=mask)
 
+# %% ../../nbs/cli/captures.ipynb #396b0ff6
+def _setting(options: DetectOptions, name: str, needed: bool = False) -> Any:
+    "A number or a list, from the option of this name or else from the variable."
+    option, value = "--" + name.replace("_", "-"), getattr(options, name)
+    if isinstance(value, str) and _is_typed(value):
+        runs = re.sub(r"(-?[\d.]+):(-?[\d.]+)", _written_out, value)
+        part: Stored | None = given_part(option, runs, name)
+    elif isinstance(value, str):
+        part = given_part(option, value, name)
+    elif value is None:
+        part = _named_part(options, name)
+    else:
+        return value
+    if part is None and needed:
+        raise ValueError(f"a raw OFDM recording needs {option}, or a variable named {name}")
+    return None if part is None else part.load().real.squeeze().tolist()
+
+
+def _written_out(run: re.Match) -> str:
+    first, last = float(run[1]), float(run[2])
+    count = integer(f"the length of the run {run[0]}", last - first + 1, 1, LARGEST_FFT)
+    return ",".join(str(first + n) for n in range(count))
+
+
+def _is_recording(options: DetectOptions) -> bool:
+    own = "fft_size prefix subcarriers spacing_hz sample_rate max_offset_hz plot_slots"
+    if any(getattr(options, name) is not None for name in own.split()):
+        return True
+    held = variables(options.capture)
+    is_run = not held or (options.variable or ("y" if "y" in held else "samples")) == "samples"
+    return is_run and all(_named_part(options, name) for name in ("fft_size", "spacing_hz"))
+
+
+def _recordings_grid(options: DetectOptions, streams: int | None, bins: Any) -> Grid:
+    data = _data(options) or _named_part(options, "data")
+    if data is None or not _is_mask(data):
+        raise ValueError("a raw OFDM recording needs the mask of a slot's data: see --data")
+    mask = data.load()
+    if bins is None and may_be_turned(data, *mask.shape):
+        raise ValueError(f"the mask ({data}) may have its subcarriers first: give --subcarriers")
+    order = ["symbols", "subcarriers"]
+    if bins is not None and mask.shape[1] != (len(bins) if np.ndim(bins) else bins):
+        mask, order = mask.T, order[::-1]
+    sizes = dict(zip(SLOT_AXES[:3], (None, *mask.shape), strict=True)) | {"streams": streams}
+    orders = [["slots", *order, "streams"]]
+    pilots = _arranged_pilots(_pilots(options), options.pilots_axes, orders, sizes)
+    return Grid(pilots, mask, pilots.shape[-1])
+
+
+def _read_recording(options: DetectOptions, streams: int | None) -> Capture:
+    _refuse_options_of_frames(options)
+    fft_size, prefix, spacing_hz = (
+        _setting(options, name, needed=True) for name in ("fft_size", "prefix", "spacing_hz")
+    )
+    bins = _setting(options, "subcarriers")
+    grid = _recordings_grid(options, streams, bins)
+    if bins is None or grid.shape[1] == 1:
+        bins = grid.shape[1] if bins is None else np.ravel(bins)
+    rate = integer("fft_size", fft_size) * real("spacing_hz", spacing_hz, 0, above=True)
+    ofdm = Ofdm(fft_size, prefix, bins, rate)
+
+    recording = open_recording(
+        options.capture, options.variable, options.axes, iq=options.iq, antennas=options.antennas
+    )
+    sample_rate = options.sample_rate
+    if sample_rate is None and "sample_rate" in variables(options.capture):
+        sample_rate = find_array(options.capture, "sample_rate").load().squeeze().tolist()
+    slots = ofdm.find(
+        recording, grid, sample_rate, options.max_offset_hz, progress=not options.quiet
+    )
+    pilots, data = slots.grid.pilots.numpy(), grid.data.numpy()
+    return Capture(tuple(slots.y.shape), slots.y.numpy, pilots, grid.streams, None, data, slots)
+
 # %% ../../nbs/cli/captures.ipynb #4814835d
 def read_capture(
     options: DetectOptions,
@@ -419,14 +513,12 @@ def read_capture(
 ) -> Capture:
     "A capture of frames or of slots."
     path = as_path("CAPTURE", options.capture)
+    if _is_recording(options):
+        return _read_recording(options, streams)
     usual = ["y", "rxGrid"]
     samples = find_array(path, options.variable, usual, "variable", options.iq, options.antennas)
     pilots = _pilots(options)
-    if options.data is not None:
-        in_file = Path(options.data).suffix
-        data = find_array(options.data, usual=["data"]) if in_file else None
-        if (data := data or _named_part(options, options.data)) is None:
-            raise ValueError(f"--data must be a file, or a variable; got {options.data!r}")
+    if data := _data(options):
         return _read_slots(samples, pilots, data, streams, options)
     if pilots.name == "dmrsSymbols" and _named_part(options, "dmrsIndices"):
         if (data := _named_part(options, "pdschIndices", "puschIndices")) is None:

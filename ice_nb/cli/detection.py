@@ -23,6 +23,7 @@ from ..experiment.named_links import make_link, pilot_unit, read_constellation
 from ..experiment.store import load
 from ..files.writing import MAX_MAT_BYTES, OUTPUTS, PICTURES, write_arrays, write_picture
 from ..front_door import default_receiver
+from ..links.finding import FoundSlots
 from ..links.grid import Grid
 from ..receivers.exact import BASELINES, CLASSICAL, baseline
 from ..receivers.inputs import MAX_ANTENNAS, MAX_OUTPUT
@@ -132,6 +133,7 @@ def _write(
     found: Detection,  # With one leading axis
     unit: float,  # What the pilots were divided by
     posterior: bool,  # Also write `log_posterior`, or `marginals` if there is no joint one
+    slots: FoundSlots | None,  # If they come from a raw recording
 ) -> None:
     "Write the decisions, and whatever else the receiver found."
     arrays = {
@@ -151,6 +153,9 @@ def _write(
         for_each_frame["snr_db"] = found.snr_db
     if found.fits is not None:
         for_each_frame["fits"] = found.fits.byte()
+    if slots is not None:
+        for name in ("start", "offset_hz", "clock_ppm", "number", "match"):
+            for_each_frame[name] = getattr(slots, name)
     if path.suffix.lower() == ".csv":
         for name, values in for_each_frame.items():
             arrays[name] = values[:, None].expand_as(found.symbols)
@@ -191,6 +196,12 @@ def _summary(capture: Capture, found: Detection, receiver: str, output: Path) ->
         errors = (found.equalized - found.points).abs().square().flatten(1).mean(1)
         facts.append(f"EVM {errors.median().sqrt():.1%}")
     lines = [_layout(capture, found)]
+    if slots := capture.slots:
+        lines.insert(
+            0,
+            f"Found {len(slots):,} slot(s) in {slots.recording.length:,} samples at "
+            f"{slots.recording.rate / 1e6:g} MS/s, {slots.offset_hz.median():,.0f} Hz off",
+        )
     if facts:
         lines.append(f"{receiver}: {', '.join(facts)}")
     expected = found.expected_errors
@@ -210,9 +221,12 @@ def detect(
 ) -> None:
     "Run `ice-nb detect`."
     others = [options.constellation, options.pilot_positions, options.data, options.assume]
+    others += [options.prefix, options.subcarriers]
     inputs = part_files(options) + [Path(name) for name in others if name]
     output = output_file("--output", options.output, OUTPUTS, inputs)
     plot = None if options.plot is None else output_file("--plot", options.plot, PICTURES, inputs)
+    if options.plot_slots is not None:
+        output_file("--plot-slots", options.plot_slots, PICTURES, inputs)
     points, scale = read_constellation(options.constellation)
     told = options.snr_db is not None or options.assume or options.channel_set
     if told and options.model not in CLASSICAL_NAMES:
@@ -225,6 +239,8 @@ def detect(
     if streams is None and trained is not None:
         streams = trained.model.streams
     capture = read_capture(options, streams)
+    if capture.slots and options.plot_slots is not None:  # At once, in case detection refuses them
+        write_picture(options.plot_slots, capture.slots.plot())
     unit = pilot_unit(capture.pilots, points, scale, options.pilot_scale)
     if unit != 1:
         capture = replace(capture, pilots=capture.pilots / unit)
@@ -235,7 +251,7 @@ def detect(
 
     _check_size(receiver, capture, points, options)
     found = _find(receiver, capture, points, options)
-    _write(output, found, unit, options.posterior)
+    _write(output, found, unit, options.posterior, capture.slots)
     typer.echo(_summary(capture, found, receiver.name, output))
     if plot is not None:
         write_picture(plot, found.plot())

@@ -152,7 +152,9 @@ def read_settings(
 # %% ../../nbs/cli/main.ipynb #8f28860a
 CHANNELS = (
     "time-varying, time-invariant, rayleigh, multipath, tdl-a to tdl-e, cdl-a to cdl-e, or a file "
-    "of measured gains with the axes (frames, length, antennas)."
+    "of measured gains with the axes (frames, length, antennas). Hardware may follow, as in "
+    "multipath+amplifier:backoff_db=4+phase-noise: amplifier, iq-imbalance, clock-offset, "
+    "frequency-offset, phase-noise, timing-offset, quantized or waveform."
 )
 SIMULATED_CHANNELS = f"{CHANNELS} By default time-varying, and for slots multipath."
 MODELS = "A shipped model or a classical receiver (see `ice-nb models`), or a run folder."
@@ -210,6 +212,8 @@ _SCALE = "file or unit: the pilots' scale, if the constellation's file is not of
 _DATA = "For OFDM slots: the variable or file that marks the data. By default, data."
 _CAPTURE_STREAMS = "Transmit streams. By default the model's, or those of a slot's pilots."
 _ASSUME = "For a classical receiver: the channel that it assumes, by name or as a file of gains."
+_BINS = "Their bins, such as -600:-1,1:600, or a file. By default, side by side around the carrier."
+_SAMPLE_RATE = "Of the recording, in Hz. By default what its file says, or FFT size x spacing."
 _IQ = "For raw IQ: cf32, cf64, ci16, ci8 or cu8. By default, the suffix."
 
 
@@ -218,9 +222,10 @@ _IQ = "For raw IQ: cf32, cf64, ci16, ci8 or cu8. By default, the suffix."
 class DetectOptions(RunOptions):
     """Find the bits and LLRs in a capture, from its pilots.
 
-    CAPTURE holds frames at symbol rate, after timing recovery, or OFDM slots after the FFT. Unless
-    you name a model, the receiver is that of ice.detect, which is told nothing about the link. An
-    LLR is log P(1) - log P(0); MATLAB's have the opposite sign.
+    CAPTURE holds frames at symbol rate, after timing recovery; or OFDM slots after the FFT; or a
+    raw OFDM recording, whose slots are found first. Unless you name a model, the receiver is that
+    of ice.detect, which is told nothing about the link. An LLR is log P(1) - log P(0); MATLAB's
+    have the opposite sign.
     """
 
     capture: str = Argument(help=_CAPTURE)
@@ -241,6 +246,13 @@ class DetectOptions(RunOptions):
     pilot_scale: str | None = Option(None, help=_SCALE)
     data: str | None = Option(None, help=_DATA)
     streams: int | None = whole(None, _CAPTURE_STREAMS)
+    fft_size: int | None = whole(None, "For a raw OFDM recording: the size of the signal's FFT.")
+    prefix: str | None = Option(None, help="Its prefix in samples: 16, or a list such as 10,9,9.")
+    subcarriers: str | None = Option(None, help=_BINS)
+    spacing_hz: float | None = Option(None, help="Between its subcarriers.")
+    sample_rate: float | None = Option(None, help=_SAMPLE_RATE)
+    max_offset_hz: float | None = Option(None, help="Of its carrier. By default, 16 subcarriers.")
+    plot_slots: str | None = Option(None, help="Draw the slots that were found on its spectrogram.")
     model: str = Option("default", "--model", "-m", help=MODELS)
     model_class: str | None = Option(None, help=_CLASS)
     snr_db: str | None = Option(None, help="For a classical receiver: the SNR.")
@@ -271,6 +283,7 @@ class SimulateOptions(DrawOptions):
     snr_db: str | None = Option(None, help=_SNR)
     frames: int | None = whole(None, "Frames to draw. By default, 100.")
     slots: int | None = whole(None, "Write this many OFDM slots, in place of frames.")
+    raw: bool = Option(False, "--raw", help="Write slots as one raw recording, in place of y.")
 
 
 @command("simulation", "error_rates")

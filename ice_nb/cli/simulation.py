@@ -23,7 +23,9 @@ from ..experiment.store import load
 from ..files.reading import MAX_VALUES, find_array
 from ..files.writing import PICTURES, write_arrays, write_picture, write_table
 from ..links.grid import Grid, comb_grid
+from ..links.hardware import Waveform
 from ..links.link import Link
+from ..links.waveforms import numerology
 from ..parameters import as_value
 from ..signals import bits_of
 from ..storage import as_path, output_file
@@ -99,7 +101,10 @@ def simulate(
 ) -> None:
     "Run `ice-nb simulate`."
     output = output_file("--output", options.output, (".npz", ".mat"), _inputs(options))
-    link, pilots = _link_and_pilots(options, read_snr(options.snr_db), options.slots is not None)
+    on_grid = options.raw or options.slots is not None
+    link, pilots = _link_and_pilots(options, read_snr(options.snr_db), on_grid)
+    if options.raw:
+        link.channel = Waveform(link.channel)
     streams = link.channel.streams
     gains = link.length * link.channel.antennas * streams
     drawn: Any
@@ -132,6 +137,11 @@ def simulate(
         "points": drawn.x[:, data],
         "bits": bits_of(symbols, link.constellation.bits * streams).byte(),
     }
+    if options.raw:
+        del arrays["y"]
+        ofdm = numerology(link.channel, *data.shape)
+        arrays["samples"] = drawn.samples.flatten(0, 1)
+        arrays |= {name: getattr(ofdm, name) for name in ("fft_size", "prefix", "spacing_hz")}
     write_arrays(output, arrays, np.argwhere(data) if data.ndim > 1 else np.flatnonzero(data))
     typer.echo(f"Wrote {count:,} {what} to {output}")
 

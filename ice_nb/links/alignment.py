@@ -202,8 +202,9 @@ def _timing(
     prefix_says = repeats.likelihood(abs(repeats.correlation(at + delays)))
     nats = prefix_says + pattern.known.sum() * samples.shape[1] * held[:, FINE * delays]
     row, column = np.unravel_index(nats.argmax(), nats.shape)
-    strongest = best_near(FINE * delays[column], echoes, profiles[row])
-    middle = best_near(FINE * delays[column], echoes // 2, held[row])
+    cluster = FINE * int(delays[column])
+    strongest = best_near(cluster, echoes, profiles[row])
+    middle = best_near(cluster, echoes // 2, held[row])
     return offsets[row], strongest / FINE, middle / FINE
 
 # %% ../../nbs/links/alignment.ipynb #7e9c96b0
@@ -219,7 +220,7 @@ def _within_symbols(
     tried = np.linspace(-0.5, 0.5, 5)
     turned = np.stack([_tuned(pattern.ofdm, samples, offset) for offset in tried])
     y = pattern.picked(_elements(pattern.ofdm, turned, early))
-    level = max(np.mean(abs(y[:, pattern.known]) ** 2), 1e-300)
+    level = np.mean(abs(y[:, pattern.known]) ** 2) + 1e-300
     kept = [pattern.explained(sums, (1, 1)) / level for sums in pattern.sums(y)]
     pilots_say = interpolate.CubicSpline(tried, kept)
     rho = repeats.correlation(np.array(at))
@@ -306,7 +307,7 @@ def _improved(
         place,
         start=round(place.start) + step * (delay - drifted),
         offset_hz=place.offset_hz + (shift + offsets[column]) * ofdm.spacing_hz,
-        clock=place.clock + clocks[row],
+        clock=place.clock + float(clocks[row]),
         early=early,
         repeats=float(repeats.likelihood(abs(repeats.correlation(np.array(at))))),
     )

@@ -160,7 +160,7 @@ class Ofdm:
         max_offset_hz: float | None = None,  # Of the carrier, either way; by default 16 subcarriers
         false_alarms: float = 1e-10,  # The chance, for each sample, of a slot that is not there
         progress: bool = True,  # Show a bar, if it takes more than two seconds
-    ) -> "FoundSlots":  # If there is none, a `ValueError` tells the best match
+    ) -> "FoundSlots":  # If there is none, `NoSlotFound` tells the best match
         "Every whole slot in a raw recording, with its timing, frequency and clock put right."
         from ice_nb.links.finding import find_slots  # Which needs this class
 
