@@ -195,6 +195,7 @@ website:
               - studies/rivals.ipynb
               - studies/data_aided.ipynb
               - studies/packet_rival.ipynb
+              - studies/tables.ipynb
               - studies/ldpc.ipynb
               - experiment/store.ipynb
               - experiment/report.ipynb

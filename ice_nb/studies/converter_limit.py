@@ -39,12 +39,12 @@ def converter_limit(link: Link, frames: Frames, nodes: int = 65) -> Tensor:
 
     index = (torch.view_as_real(frames.y) / converter.step + levels / 2).long()
     cells = levels * index[..., 0] + index[..., 1]  # (frames, length, antennas)
-    found = []
-    for frame_cells, symbols in zip(cells, frames.symbols, strict=True):
+    scores = torch.empty(*frames.symbols.shape, len(clean))
+    for frame, symbols in enumerate(frames.symbols):
         weights = (-h.abs().square()).exp().float().expand(cells.shape[2], -1)
-        for cell, sent in zip(frame_cells, symbols, strict=True):
-            masses = mass[cell]  # (antennas, points, gains)
+        for n, sent in enumerate(symbols):
+            masses = mass[cells[frame, n]]  # (antennas, points, gains)
             evidence = (masses @ weights[..., None])[..., 0]
-            found.append(evidence.log().sum(0))
+            scores[frame, n] = evidence.log().sum(0)
             weights = (weights * masses[:, sent] / evidence[:, sent, None]).clamp_min(1e-15)
-    return torch.stack(found).view(*frames.symbols.shape, -1).log_softmax(-1)
+    return scores.log_softmax(-1)
