@@ -88,7 +88,7 @@ def pilots_of(simulator: Simulator) -> Tensor:
     return simulator.transmitter(bits)[0, :, 0] * ~simulator.data
 
 # %% ../../nbs/studies/data_aided.ipynb #127abf83
-FAINTEST = 1e-5  # Eigenvalues of a covariance below this are rounding
+FAINTEST = 1e-5  # Eigenvalues of a covariance below this are left out
 
 
 def _modes(covariance: Tensor) -> tuple[Tensor, Tensor]:
@@ -237,7 +237,7 @@ WIDEST_LMMSE = 52  # Blocks
 def contestants(simulator: Simulator, validation: int, every_db: int = 1) -> dict[str, SlotRival]:
     "The known channel and each rival that can run, tuned on this many `validation` slots."
     first = PilotReceiver(simulator, False, validation, every_db)
-    receivers = {"Known channel": known(simulator), "Sionna LS": first}
+    receivers: dict[str, SlotRival] = {"Known channel": known(simulator), "Sionna LS": first}
     if simulator.uplink.blocks <= WIDEST_LMMSE:
         receivers["Sionna LMMSE"] = first = PilotReceiver(simulator, True, validation, every_db)
         if simulator.users > 1 or simulator.uplink.neighbour is not None:

@@ -129,5 +129,5 @@ def strongest(rows: pd.DataFrame) -> pd.Series:
 
 def interval(row: pd.Series, column: str, sign: str = "+") -> str:
     "A value with its 95% interval, as text."
-    value, low, high = (f"{row[column + end]:{sign}.2f}" for end in ("", "_low", "_high"))
+    value, low, high = (f"{row[column + end]:{sign}z.2f}" for end in ("", "_low", "_high"))
     return value if "nan" in low else f"{value} ({low} to {high})"
