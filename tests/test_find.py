@@ -72,6 +72,7 @@ SYSTEMS = {
         ice.Ofdm(128, [10] + [9] * 6, [-3.5], 1.92e6),
         with_rows((448, 1), slice(3, None, 7), qpsk(64, 1)),
     ),
+    "pilots all alike": (OFDM, with_rows((14, 96), [2, 11], 1)),
     "no prefix": (ice.Ofdm(128, 0, 96, 1.92e6), GRID),
 }
 
@@ -126,6 +127,18 @@ def test_offsets_that_phases_cannot_tell_apart(name):
     snr_db = 60 if name == "one tone" else 3
     found = ofdm.find(record(ofdm, elements(grid, 6), snr_db, offset_hz=-50e3)[0], grid)
     np.testing.assert_allclose(found.offset_hz, [-50e3] * 6, atol=0.02 * ofdm.spacing_hz)
+
+
+def test_pilots_that_are_one_click_in_time_give_the_right_offset():
+    ofdm, grid = SYSTEMS["pilots all alike"]
+    found = ofdm.find(record(ofdm, elements(grid, 4), 15, 300, offset_hz=40e3)[0], grid)
+    np.testing.assert_allclose(found.offset_hz, [40e3] * 4, atol=100)
+
+
+def test_a_few_pilots_are_enough_for_a_strong_signal():
+    ofdm = SYSTEMS["one tone"][0]
+    grid = with_rows((112, 1), slice(3, None, 7), qpsk(16, 1))
+    assert len(ofdm.find(record(ofdm, elements(grid, 3, 1), 30)[0], grid, max_offset_hz=0)) == 3
 
 
 def test_columns_may_be_in_any_order():

@@ -323,10 +323,15 @@ def align(
     offsets_hz: Sequence[float],  # One of these, roughly. The first is the likeliest
 ) -> tuple[Place, np.ndarray]:
     "The slot's exact place, and its elements `(symbols, subcarriers, antennas)`."
-    shifts = (np.array(offsets_hz) - offsets_hz[0]) / pattern.ofdm.spacing_hz
-    shifts = shifts[abs(shifts) < pattern.ofdm.fft_size / 2]  # The cut holds no others.
-    place = _improved(recording, pattern, Place(start, offsets_hz[0]), shifts, CLOCK_REACH)
-    place = _improved(recording, pattern, place, np.zeros(1), CLOCK_REACH / STEPS)
+    spacing_hz = pattern.ofdm.spacing_hz
+    offsets = np.array(offsets_hz) / spacing_hz
+    offsets = offsets[abs(offsets - offsets[0]) < pattern.ofdm.fft_size / 2]  # As a cut can hold
+    first = Place(start, offsets_hz[0])
+    first = _improved(recording, pattern, first, offsets - offsets[0], CLOCK_REACH)
+    whole = np.unique([0, *np.round(offsets - first.offset_hz / spacing_hz)])
+    place = _improved(recording, pattern, first, whole, CLOCK_REACH / STEPS)
+    if len(offsets) > 1 and abs(place.offset_hz - first.offset_hz) > spacing_hz / 2:
+        return align(recording, pattern, place.start, [place.offset_hz])  # Poor timing misled it.
     samples, step = _cut(recording, pattern, place, 0)
     y = _elements(pattern.ofdm, samples, place.early)
     return place, _untilted(pattern.ofdm, y, (place.start - round(place.start)) / step)

@@ -137,11 +137,13 @@ def _matches(
         near = around(starts[strongest])
         ranked = near.start + np.argsort(-scores[near])[:MOST_RIVALS]
         rivals = ranked[scores[ranked] >= RIVAL * scores[strongest]]
-        matches: list[_Match] = []
+        matches = []
+        settled: list[_Match] = []  # Those that stayed near their leads
         for lead in (leads[rival] for rival in rivals):
-            done = [one.place.start for one in matches if one.number == lead.number]
+            done = [one.place.start for one in settled if one.number == lead.number]
             if all(abs(lead.start - start) > same for start in done):
-                matches.append(_follow(recording, patterns, lead))
+                matches.append(match := _follow(recording, patterns, lead))
+                settled += [match] if abs(match.place.start - lead.start) <= same else []
         best = max(matches, key=lambda one: (one.nats >= needed, one.nats + one.place.repeats))
         scores[around(best.place.start) if best.nats >= needed else near] = 0
         yield best

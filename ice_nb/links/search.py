@@ -107,7 +107,9 @@ class Scanner:
         self.templates = [[self._template(one, *lag) for lag in self.lags] for one in placed]
 
         trials = max(IDLE_SLOTS * self.hops, IDLE_SAMPLES / self.hop) * len(self.offsets_hz)
-        self.threshold = stats.gamma.isf(1 / (trials * len(pilots)), len(self.lags))
+        rare = stats.gamma.isf(1 / (trials * len(pilots)), len(self.lags))
+        pairs = sum(np.count_nonzero(_pairs(placed, *lag), (1, 2)) for lag in self.lags)
+        self.threshold = min(rare, np.min(pairs) / 2)  # A few pilots could never score `rare`.
 
     def _template(self, placed: np.ndarray, hops: int, subcarriers: int) -> dict[int, np.ndarray]:
         "For each row of the pilots' products, the filter that correlates with it."
