@@ -44,8 +44,9 @@ MIXTURES = {
     "Twice the components": {"filters": 128},
     "Recordings as they are": {"vary": False},
     "Varied frames alone": {"tiers": [Tier(0.5, 1, 1)]},
-    "Varied less": {"tiers": [Tier(0, 0.25, 0.4), Tier(0.25, 0.75, 0.6)]},
-    "Varied more": {"tiers": [Tier(0, 0.25, 0.4), Tier(1, 0.75, 0.6)]},
+    "Varied less": {"tiers": [Tier(0, 0.25, 0.65), Tier(0.25, 0.75, 0.35)]},
+    "Varied more": {"tiers": [Tier(0, 0.25, 0.65), Tier(1, 0.75, 0.35)]},
+    "More weight on varied frames": {"tiers": [Tier(0, 0.25, 0.35), Tier(0.5, 0.75, 0.65)]},
 }
 
 

@@ -55,6 +55,17 @@ def test_the_model_is_as_good_as_whichever_part_suits_the_frames(trained):
         assert ours < best + 0.1
 
 
+def test_a_shape_is_known_at_the_slope_of_another_recording(monkeypatch):
+    n = torch.arange(LENGTH)[:, None]
+    bent = site(0)[::2] / site(0)[:1, :, :1] * phasor(0.08 * (n - 3.5) ** 2)
+    flat = site(1)[::2] / site(1)[:1, :, :1] * phasor(2.0 * n)
+    training = ice.Link(ice.Measured(torch.cat([bent, flat])), "qpsk", 15)
+    crossed = ice.Link(ice.Measured(bent * phasor(2.0 * n)), "qpsk", 15)
+    swapping = entropy(ice.baseline("gaussian-mixture", training), crossed)[2:].mean()
+    monkeypatch.setattr(mixture, "swap_slopes", lambda h: h)
+    assert swapping < entropy(ice.baseline("gaussian-mixture", training), crossed)[2:].mean() / 2
+
+
 def test_the_first_level_tells_the_components_apart(trained, monkeypatch):
     with_levels = entropy(trained, AGAIN)[0]
     monkeypatch.setattr(mixture, "level_log_density", lambda y, *_: torch.zeros(len(y), 1))
@@ -95,7 +106,7 @@ def test_detection_keeps_its_place_wherever_the_pilots_are(trained, positions):
 
 @pytest.mark.parametrize(
     "antennas, streams, length, snr_db",
-    [(1, 1, 2, 0), (3, 1, 70, (5, 25)), (2, 2, 5, 10), (2, 1, 6, 80)],
+    [(1, 1, 2, 0), (3, 1, 20, (5, 25)), (2, 2, 5, 10), (2, 1, 6, 80)],
 )
 def test_any_measured_link_trains_loads_and_streams(antennas, streams, length, snr_db, tmp_path):
     gains = ice.Clarke(antennas, streams=streams).sample(20, length, generator(0))

@@ -6,7 +6,7 @@
 __all__ = ['EM_STEPS', 'LEAST_LOG_SHARE', 'LONGEST', 'FILTERS', 'LEAST_RANK', 'FEWEST_COMPONENTS', 'SNR_STEP_DB', 'LEVEL_DOUBT',
            'TIERS', 'FITTED_FRAMES', 'FITTED_NUMBERS', 'FLOOR', 'LEAST_FLOOR', 'FALLBACK', 'RULED_OUT',
            'expectation_maximisation', 'MixtureSizes', 'noise_levels', 'mixture_sizes', 'forecast', 'absorb', 'joined',
-           'level_log_density', 'Positioned', 'GaussianMixture', 'Tier', 'fit_mixture', 'WithMixture']
+           'level_log_density', 'Positioned', 'GaussianMixture', 'Tier', 'swap_slopes', 'fit_mixture', 'WithMixture']
 
 # %% ../../nbs/receivers/mixture.ipynb #6e328afe
 import copy
@@ -20,6 +20,7 @@ from torch import Tensor, nn
 
 from ..checks import generator
 from ..detection.sequential.predictors import Predictor, State
+from ..links.channels import draw, phasor
 from ..links.link import Link
 from ..links.measured import Measured, Varied
 from ..posterior import Belief, power
@@ -219,11 +220,17 @@ class Tier(NamedTuple):
     weight: float  # Its share of the prior
 
 
-TIERS = (Tier(0, 0.25, 0.4), Tier(0.5, 0.75, 0.6))
+TIERS = (Tier(0, 0.25, 0.65), Tier(0.5, 0.75, 0.35))
 FITTED_FRAMES = 4800  # For each tier: about a hundred for each component of the largest
 FITTED_NUMBERS = 2**22  # Fewer frames are used if their covariances would hold more
 FLOOR = 1 / 16  # Of the least noise variance: too little to matter beside the noise
 LEAST_FLOOR = 2e-5  # Above what single precision loses in a filter's covariance
+
+
+def swap_slopes(h: Tensor) -> Tensor:
+    "Gains `(frames, length, antennas, streams)`, each with the phase slope of the frame before."
+    slope = (h[:, 1:] * h[:, :-1].conj()).sum((1, 2, 3), keepdim=True).angle()
+    return h * phasor((slope.roll(1, 0) - slope) * torch.arange(h.shape[1])[:, None, None])
 
 
 def _fit_tier(h: Tensor, components: int, rank: int, floor: float) -> dict[str, Tensor]:
@@ -264,9 +271,11 @@ def fit_mixture(
 
     parts = []
     for number, (tier, count) in enumerate(zip(tiers, counts, strict=True)):
-        channel = Varied(link.channel, tier.strength * vary, reverse=False)
-        h = channel.sample(frames, sizes.length, generator(0, 11, number)).to(torch.complex128)
-        parts.append(_fit_tier(h, count, sizes.rank, floor))
+        rng = generator(0, 11, number)
+        h, _ = draw(link.channel, frames, sizes.length, rng)
+        if vary and tier.strength:
+            h = Varied(link.channel, tier.strength, reverse=False).impair(swap_slopes(h), rng)
+        parts.append(_fit_tier(h.to(torch.complex128), count, sizes.rank, floor))
         parts[-1]["log_weight"] += math.log(tier.weight / len(noise))
 
     def for_each_noise(name: str) -> Tensor:
