@@ -126,20 +126,15 @@ website:
               - detection/fit.ipynb
               - detection/picture.ipynb
               - detection/sequential/predictors.ipynb
-              - detection/sequential/cursor.ipynb
               - detection/sequential/beam.ipynb
-              - detection/sequential/smoothing.ipynb
           - section: Detection on frames
             contents:
               - detection/frames/contexts.ipynb
               - detection/frames/scores.ipynb
               - detection/frames/paths.ipynb
-              - detection/frames/hindsight.ipynb
               - detection/frames/search.ipynb
               - detection/frames/cleaning.ipynb
-              - detection/frames/pieces.ipynb
-              - detection/frames/stream.ipynb
-              - detection/frames/streams.ipynb
+              - detection/frames/mistakes.ipynb
               - detection/frames/detector.ipynb
           - section: Detection on slots
             contents:

@@ -24,7 +24,7 @@ def default_receiver(on_grid: bool, device: str = "cpu") -> Receiver:
     "The receiver that `detect` uses for slots, or for frames. Neither has weights to move."
     if on_grid:
         return Receiver(GridDetector(), "Slot receiver")
-    return Receiver(FrameDetector(), "Universal", {"limits": {"energy": ENERGIES}})
+    return Receiver(FrameDetector(), "Kalman bank", {"limits": {"energy": ENERGIES}})
 
 
 def detect(

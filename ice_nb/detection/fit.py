@@ -6,8 +6,8 @@
 __all__ = ['CAUSES', 'USUAL', 'MISFIT', 'ADVICE', 'MOST_DATA', 'MOST_PILOTS', 'HOPELESS', 'LEAST_NOISE', 'OUTLIERS', 'TINY',
            'LEAST_SLACK', 'NOISE_SLACK', 'STEPS', 'STARTS', 'PILOT_TOLERANCE', 'SUSPECT', 'BAR', 'OTHER_PRICE',
            'BOOST_PRICE', 'RING', 'AT_ONCE', 'Diagnosis', 'Explanation', 'Scatter', 'spread_over', 'zero_forced',
-           'Step', 'em_step', 'beyond', 'as_given', 'best_fit', 'pilot_fit', 'signal_evidence', 'noise_gain', 'unrest',
-           'compete', 'diagnose']
+           'Step', 'em_step', 'beyond', 'as_given', 'best_fit', 'pilot_fit', 'signal_evidence', 'noise_gain',
+           'short_tail', 'unrest', 'compete', 'diagnose']
 
 # %% ../../nbs/detection/fit.ipynb #54174698
 import math
@@ -33,7 +33,7 @@ ADVICE = {
     # A detector that can read the samples again may find how the pilots are wrong.
     "early": f"{MISFIT}, but do one place earlier: positions count from 0",
     "late": f"{MISFIT}, but do one place later",
-    "conjugated": f"{MISFIT}, but their conjugates do: are I and Q swapped?",
+    "conjugated": f"{MISFIT}, but their conjugates do: I and Q may be swapped",
 }
 
 
@@ -103,15 +103,16 @@ def zero_forced(found: Explanation, index: Tensor) -> Scatter:
     in_turn = eye[torch.arange(len(index)) % streams]
     stream = (2 * (pilots != 0) + in_turn).argmax(-1, keepdim=True)
 
-    y, h = y.cdouble(), h.cdouble()
+    y, h = y.to(torch.complex128), h.to(torch.complex128)
     level = noise + streams * variance + LEAST_NOISE * power(h).mean((-1, -2)) + 1e-300
     over_level = 1 / level[..., None, None]
     covariance = inverse(product(h.mH, h) * over_level + eye / (1000 * HOPELESS))
     z = product(covariance, product(h.mH, y[..., None]) * over_level)[..., 0].gather(-1, stream)
     v = covariance.diagonal(0, -1, -2).real.gather(-1, stream)[..., 0]
     kept = v < HOPELESS
-    pilot = pilots.gather(-1, stream)[..., 0].cfloat()
-    return Scatter((z[..., 0] * kept).cfloat(), v.clamp_max(HOPELESS).float(), kept.float(), pilot)
+    pilot = pilots.gather(-1, stream)[..., 0].to(torch.complex64)
+    z = (z[..., 0] * kept).to(torch.complex64)
+    return Scatter(z, v.clamp_max(HOPELESS).float(), kept.float(), pilot)
 
 # %% ../../nbs/detection/fit.ipynb #9de96acc
 OUTLIERS = 0.01
@@ -197,7 +198,6 @@ PILOT_TOLERANCE = 0.1  # A pilot that misses by this share of its power still be
 def pilot_fit(pilots: Scatter) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     "Their gain, its precision, their factor, and the nats by which unknown symbols fit better."
     z, v, weight, sent = pilots
-    weight = weight * (sent != 0)
     energy = (weight * power(sent) / v).sum(1) + TINY
     gain = ((weight * z * sent.conj() / v).sum(1) + TINY) / energy
     miss = (weight * power(z - gain[:, None] * sent) / v).sum(1)
@@ -214,7 +214,7 @@ def signal_evidence(y: Tensor) -> Tensor:
     "Nats by which `y`, `(batch, elements, antennas)`, is more than white noise."
     antennas = y.shape[-1]
     first = 2 * spread_over(torch.ones(y.shape[1] // 2), 4 * MOST_DATA)
-    one, other = y[:, first].cdouble(), y[:, first + 1].cdouble()
+    one, other = y[:, first].to(torch.complex128), y[:, first + 1].to(torch.complex128)
     total = power(one).sum(-1) + power(other).sum(-1)
     u = 4 * power((one.conj() * other).sum(-1)) / (total.square() + 1e-300)
     mean = 2 / (2 * antennas + 1)
@@ -232,6 +232,16 @@ def noise_gain(factor: Tensor, count: Tensor) -> Tensor:
     return count * (ratio - 1 - ratio.log())
 
 
+def short_tail(data: Scatter, constellation: Constellation) -> Tensor:
+    "Nats by which the errors are more alike in size than those of Gaussian noise."
+    distance = power(data.z[..., None] - constellation.points.to(data.z)) / data.v[..., None]
+    posterior = (constellation.probabilities.log().to(distance) - distance).softmax(-1)
+    weighted = posterior * distance * data.weight[..., None]
+    count = data.weight.sum(1)
+    ratio = count * (weighted * distance).sum((1, 2)) / (weighted.sum((1, 2)).square() + TINY)
+    return count * (2 - ratio).clamp_min(0).square() / 8  # The ratio has the variance 4 / count
+
+
 def unrest(data: Scatter, constellation: Constellation, slack: Tensor) -> Tensor:
     "Roughly the nats that the data would gain from one step away from the explanation."
     step = em_step(data, constellation, torch.ones_like(slack) + 0j, torch.ones_like(slack))
@@ -242,7 +252,13 @@ def unrest(data: Scatter, constellation: Constellation, slack: Tensor) -> Tensor
     outliers = (count - step.counts.sum(1) - 5 * OUTLIERS * count).clamp_min(0)
     of_gain = power(beyond(step.gain, slack)) * step.energy
     of_points = (pearson - by_chance).clamp_min(0) / 2
-    return of_gain + noise_gain(step.factor, count) + of_points + outliers
+    return (
+        of_gain
+        + noise_gain(step.factor, count)
+        + of_points
+        + outliers
+        + short_tail(data, constellation)
+    )
 
 # %% ../../nbs/detection/fit.ipynb #626bd068
 BAR = 14.0  # Nats: about one false alarm in a million, if the model were exact
@@ -278,7 +294,7 @@ def diagnose(
     variance: Tensor,  # Of the error of each gain; it broadcasts to `(..., elements)`
     noise: Tensor,  # At each antenna, and likewise. Infinite for an element to ignore
     pilots: Tensor,  # Complex, and zero at data; it broadcasts to `(..., elements, streams)`
-    data: Tensor,  # Boolean `(elements,)`
+    data: Tensor,  # Where any of them has data, Boolean `(elements,)`
     constellation: Constellation,  # As given
     bar: float = BAR,  # The lead at which a cause is named
 ) -> Diagnosis:  # With the axes `(...)`
@@ -295,7 +311,9 @@ def diagnose(
     has_pilot = (pilots != 0).any(-1).reshape(-1, shape[-1]).any(0)
     index = spread_over(data, MOST_DATA)
     scatter = zero_forced(found, index)
-    at_pilots = zero_forced(found, spread_over(has_pilot & ~data, MOST_PILOTS))
+    scatter.weight.mul_(scatter.pilot == 0)
+    at_pilots = zero_forced(found, spread_over(has_pilot, MOST_PILOTS))
+    at_pilots.weight.mul_(at_pilots.pilot != 0)
     signal = power(found.channel[:, index]).sum((2, 3))
     error = streams * found.variance[:, index].sum(1) / signal.sum(1)  # Along the channel
     slack = LEAST_SLACK + 2 * error.nan_to_num(1).clamp_max(1).sqrt().float()

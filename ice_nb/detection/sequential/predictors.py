@@ -15,9 +15,7 @@ from torch import Tensor
 
 from ..detector import Detector, Task, equalize, from_joint
 from ..result import Detection
-from .beam import Beam
-from .cursor import Cursor, Feedback, State
-from .smoothing import smooth
+from .beam import Beam, Cursor, Feedback, State, smooth
 from ...posterior import Belief, power
 
 # %% ../../../nbs/detection/sequential/predictors.ipynb #5e5b7569
