@@ -85,6 +85,7 @@ website:
           - 14_speed.ipynb
           - 15_slots.ipynb
           - 15b_slot_results.ipynb
+          - 17_recordings.ipynb
       - section: Guides
         contents:
           - guides/detect_your_capture.ipynb
