@@ -51,6 +51,7 @@ class Pattern:
         self.rows = np.flatnonzero(pilots.any((1, 2)))
         self.columns = ofdm.subcarriers.argsort().numpy()
         self.k = ofdm.subcarriers.numpy()[self.columns]
+        self.edge_turns = max(1, abs(self.k).max()) * self.duration  # Of the outermost subcarrier
         self.pilots = self.picked(pilots).astype(complex) / abs(pilots).max()
         self.known = self.pilots.any(-1)
         tile = (self.k - self.k[0]) // round(ofdm.fft_size / self.echoes)
@@ -294,8 +295,7 @@ def _improved(
     samples = samples[at:][: pattern.length]
 
     offsets, within = _within_symbols(pattern, samples, early, repeats, at)
-    turns = clock_reach * abs(pattern.k).max() * pattern.duration
-    count = max(STEPS, math.ceil(STEPS * turns))
+    count = max(STEPS, math.ceil(STEPS * clock_reach * pattern.edge_turns))
     clocks = np.arange(-count, count + 1) * clock_reach / count
     prior = -(((place.clock + clocks[:, None]) / USUAL_CLOCK) ** 2) / 2
     y = _untilted(ofdm, _elements(ofdm, samples, early), delay - round(delay))
@@ -329,7 +329,9 @@ def align(
     first = Place(start, offsets_hz[0])
     first = _improved(recording, pattern, first, offsets - offsets[0], CLOCK_REACH)
     whole = np.unique([0, *np.round(offsets - first.offset_hz / spacing_hz)])
-    place = _improved(recording, pattern, first, whole, CLOCK_REACH / STEPS)
+    # The first round may be off by a step, or by an eighth of a turn at the edge of a narrow band.
+    doubt = np.clip(1 / STEPS / pattern.edge_turns, CLOCK_REACH / STEPS, CLOCK_REACH)
+    place = _improved(recording, pattern, first, whole, doubt)
     if len(offsets) > 1 and abs(place.offset_hz - first.offset_hz) > spacing_hz / 2:
         return align(recording, pattern, place.start, [place.offset_hz])  # Poor timing misled it.
     samples, step = _cut(recording, pattern, place, 0)
