@@ -350,6 +350,9 @@ ABLATIONS = {
     "The adaptive symbol prior": Ablation("Repeated weak point", rules(repeat=0)),
     "Cleaning": Ablation("Echo of 0.25", Settings(cleanings=0)),
     "Whitening": Ablation("Equal neighbour", patched={"frames.cleaning.MOST_NEIGHBOURS": 0}),
+    "Whitening alone": Ablation(
+        "Neighbour, 4 pilots", patched={"frames.cleaning.FEW_PILOTS": ()}, share=2.5
+    ),
     "Turning back": Ablation("Offset of 0.1 cycles", patched={"frames.cleaning.STEADY": 2}),
     "The pilots' veto of a filter": Ablation("Neighbour 10 dB up", Settings(pilot_veto=False)),
     "Reading the neighbour too": Ablation("BPSK neighbour, 4 pilots", Settings(cancel=False)),

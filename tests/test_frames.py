@@ -2,7 +2,6 @@
 
 import os
 import runpy
-import warnings
 from functools import cache
 from pathlib import Path
 

@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['FOLLOWED_TURN', 'STEADY', 'DELAYS', 'MOST_NEIGHBOURS', 'TURN_PRICE', 'WORTH_TRYING', 'SPARE_PILOTS', 'CLEAR_BACKING',
-           'PROGRESS', 'LOCKED', 'READABLE', 'ramp', 'adjoint', 'Cleaned', 'Guess', 'periodogram', 'frequency_offset',
-           'regressors', 'normal_equations', 'Echoes', 'regress', 'whitening', 'fit_filter', 'best_filter',
-           'from_pilots', 'from_reading', 'unhelpful', 'uneasy', 'total_evidence', 'lead', 'in_rounds',
+           'FEW_PILOTS', 'PROGRESS', 'LOCKED', 'READABLE', 'ramp', 'adjoint', 'Cleaned', 'Guess', 'periodogram',
+           'frequency_offset', 'regressors', 'normal_equations', 'Echoes', 'regress', 'whitening', 'fit_filter',
+           'best_filter', 'from_pilots', 'from_reading', 'unhelpful', 'uneasy', 'total_evidence', 'lead', 'in_rounds',
            'errors_over_guessing', 'read_cleanly']
 
 # %% ../../../nbs/detection/frames/cleaning.ipynb #c77fcf05
@@ -73,6 +73,7 @@ class Guess:
     weight: Array  # 0 for a sample to ignore
     whiten: Array  # The last filter's W, `(frames, antennas, antennas)`
     channel: Array | None = None  # `(..., antennas, streams)`; None for a constant, unknown one
+    most_columns: float = math.inf  # Of the offset and the echoes
 
 # %% ../../../nbs/detection/frames/cleaning.ipynb #89cc552d
 FOLLOWED_TURN = math.tau * max(context.turn for context in CONTEXTS)
@@ -157,7 +158,7 @@ class Echoes(NamedTuple):
 
 
 def regress(y: Array, guess: Guess, turn: Array) -> Echoes:
-    "Fit an offset and echoes."
+    "Fit an offset and echoes, with no more columns than the guess allows."
     antennas, streams = y.shape[-1], guess.x.shape[-1]
     common, columns = regressors(y, guess, turn)
     gram = normal_equations(y, guess, common, columns)
@@ -185,7 +186,7 @@ def regress(y: Array, guess: Guess, turn: Array) -> Echoes:
     log_variance = np.log((left + floor) / np.maximum(freedom, 1))
     gains = directions * freedom * (log_variance[:, :1] - log_variance)
     gains -= antennas * options * np.log(count)
-    gains = np.where(options <= np.maximum(freedom, 0), gains, -math.inf)
+    gains = np.where(options <= np.clip(freedom, 0, guess.most_columns), gains, -math.inf)
     used = gains.argmax(1)
 
     parts = parts * (np.arange(size) < streams + used[:, None])[..., None]
@@ -302,6 +303,7 @@ def lead(new: FrameReading, old: FrameReading, gain: Array, settings: Settings) 
     return np.where(decided & settings.pilot_veto, difference, gain)
 
 # %% ../../../nbs/detection/frames/cleaning.ipynb #2cec4586
+FEW_PILOTS = range(3, 8)  # Spare ones: enough to show a neighbour, so few that a column may hide it
 PROGRESS = 1.0  # Nats that a round must gain to earn another
 
 
@@ -330,6 +332,10 @@ def in_rounds(frames: Frameset, settings: Settings) -> tuple[FrameReading, Clean
     which = np.flatnonzero(doubtful & (spare >= SPARE_PILOTS))
     if settings.cleanings and len(which):
         attempt(which, from_pilots(frames.take(which)))
+        # A column that fits a few pilots by chance can hide a neighbour, so try with none.
+        which = which[(reading.unsure(settings.sure) & np.isin(spare, FEW_PILOTS))[which]]
+        if len(which) and frames.y.shape[-1] > 1:
+            attempt(which, replace(from_pilots(frames.take(which)), most_columns=0))
 
     which = np.arange(len(frames.y))
     for _ in range(settings.cleanings):
