@@ -125,6 +125,7 @@ website:
               - detection/detector.ipynb
               - detection/result.ipynb
               - detection/fit.ipynb
+              - detection/segments.ipynb
               - detection/picture.ipynb
               - detection/sequential/predictors.ipynb
               - detection/sequential/beam.ipynb

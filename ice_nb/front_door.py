@@ -14,6 +14,7 @@ from torch import Tensor
 from .detection.frames.detector import ENERGIES, FrameDetector
 from .detection.grids.detector import GridDetector
 from .detection.result import Detection
+from .detection.segments import Segmented
 from .links.grid import Grid
 from .receivers.receiver import Receiver
 from .signals import Constellation
@@ -23,7 +24,7 @@ from .signals import Constellation
 def default_receiver(on_grid: bool, device: str = "cpu") -> Receiver:
     "The receiver that `detect` uses for slots, or for frames. Neither has weights to move."
     if on_grid:
-        return Receiver(GridDetector(), "Slot receiver")
+        return Receiver(Segmented(GridDetector()), "Slot receiver")
     return Receiver(FrameDetector(), "Kalman bank", {"limits": {"energy": ENERGIES}})
 
 

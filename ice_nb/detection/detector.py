@@ -36,6 +36,7 @@ class Task:
     beam: int = 1  # Paths that a search may keep
     causal: bool = False  # Whether each symbol must be decided without later samples
     tick: Callable[[float], object] = _unwatched  # Call it with each further share of work done
+    segments: Tensor | None = None  # A label for each element of a slot, if its channel jumps
 
     @property
     def streams(self) -> int:
@@ -70,6 +71,7 @@ class Detector(ABC):
     "Finds symbols from samples and pilots. A network lists `nn.Module` before this base."
 
     layouts: tuple[str, ...] = ("frames",)  # What it reads: "frames", "grids" or both
+    reads: tuple[str, ...] = ()  # What it takes beyond an ordinary grid, such as "segments"
     antennas: int | None = None  # None for any number, up to `most_antennas`
     most_antennas: float = math.inf  # If it takes any number
     streams: int | None = 1  # None for any number, up to `most_streams`

@@ -10,7 +10,7 @@ __all__ = ['MAX_OUTPUT', 'MAX_FRAME', 'MAX_ANTENNAS', 'MAX_BEAM', 'BEYOND_CHANCE
 import inspect
 import math
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -172,6 +172,11 @@ class Intake:
             raise ValueError(f"{self.name} is made for {own} stream(s); got {asked}")
         return own
 
+    def require(self, feature: str) -> None:
+        "Refuse a grid with a feature that the detector would overlook."
+        if feature not in self.detector.reads:
+            raise ValueError(f"{self.name} does not read {feature}; ice_nb.detect does, on a Grid")
+
     def beam(self, asked: int | None) -> int:
         widest = min(MAX_BEAM, self.detector.widest_beam)
         beam = self.detector.beam if asked is None else asked
@@ -254,6 +259,8 @@ def slots_and_pilots(
             f"{intake.name} reads frames, not a Grid. For OFDM slots, call "
             "ice_nb.detect(y, grid, constellation)."
         )
+    if grid.segments is not None:
+        intake.require("segments")
     if positions is not None:
         raise ValueError(
             "pilot_positions must be left out with a Grid, which places its own pilots"
@@ -333,6 +340,7 @@ def make_task(
     prior_llr: Any,
     beam: int | None,
     causal: bool,
+    grid: Grid | None = None,  # That the three came from, if they are slots
 ) -> Task:
     "The whole batch as one task, with its leading axes flattened."
     constellation = intake.constellation(constellation)
@@ -342,6 +350,8 @@ def make_task(
         prior_llr = prior_llrs(prior_llr, leading, int(data.sum()), bits)
     batch = y.reshape(-1, *y.shape[len(leading) :])
     task = Task(batch, pilots, data, constellation, prior_llr, intake.beam(beam), causal)
+    if grid is not None:
+        task = replace(task, segments=grid.segments)
     check_output(task)
     intake.detector.check(task)
     return task

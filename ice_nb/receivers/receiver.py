@@ -107,7 +107,8 @@ class Receiver:
         intake = _intake(self, flag("causal", causal), "causal=True")
         read = slots_and_pilots if isinstance(pilots, Grid) else frames_and_pilots
         y, x, data = read(intake, y, pilots, pilot_positions, streams)
-        task = make_task(intake, y, x, data, constellation, prior_llr, beam, causal)
+        grid = pilots if isinstance(pilots, Grid) else None
+        task = make_task(intake, y, x, data, constellation, prior_llr, beam, causal, grid)
         found = detect_in_pieces(self.model, task, intake.like(y), progress)
         check_fit(found, isinstance(pilots, Grid))
         leading = y.shape[: -data.ndim - 1]
