@@ -275,7 +275,7 @@ def compete(
     rivals = [*map(as_constellation, (*USUAL, RING)), constellation]
     fits = [best_fit(data, rival, pilot_gain.sgn()) for rival in rivals]
     score, gain, factor = (torch.stack(field) for field in zip(*fits, strict=True))
-    boost = (pilot_gain.abs() / (gain.abs() + TINY)).log()
+    boost = (pilot_gain.abs() / gain.abs().clamp_min(0.01)).log()  # Empty data give 40 dB
     boosted = boost.abs() > slack
     score = score - BOOST_PRICE * boosted
     score[:-1] -= OTHER_PRICE
