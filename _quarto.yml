@@ -156,6 +156,8 @@ website:
               - detection/grids/rounds.ipynb
               - detection/grids/windows.ipynb
               - detection/grids/detector.ipynb
+              - detection/leaks.ipynb
+              - detection/canceller.ipynb
           - section: Receivers
             contents:
               - receivers/receiver.ipynb

@@ -11,6 +11,7 @@ from typing import Any
 
 from torch import Tensor
 
+from .detection.canceller import Canceller
 from .detection.frames.detector import ENERGIES, FrameDetector
 from .detection.grids.detector import GridDetector
 from .detection.result import Detection
@@ -24,7 +25,7 @@ from .signals import Constellation
 def default_receiver(on_grid: bool, device: str = "cpu") -> Receiver:
     "The receiver that `detect` uses for slots, or for frames. Neither has weights to move."
     if on_grid:
-        return Receiver(Segmented(GridDetector()), "Slot receiver")
+        return Receiver(Segmented(Canceller(GridDetector())), "Slot receiver")
     return Receiver(FrameDetector(), "Kalman bank", {"limits": {"energy": ENERGIES}})
 
 

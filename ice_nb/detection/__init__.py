@@ -1,6 +1,6 @@
 """From samples and pilots to probabilities of symbols, on frames and on grids."""
 
 from ice_nb.detection.detector import Detector, Task, from_joint
-from ice_nb.detection.result import Detection, Spectrum
+from ice_nb.detection.result import Detection, Distortion, Spectrum
 
-__all__ = ["Detection", "Detector", "Spectrum", "Task", "from_joint"]
+__all__ = ["Detection", "Detector", "Distortion", "Spectrum", "Task", "from_joint"]

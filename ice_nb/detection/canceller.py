@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['QUIETEST', 'LEAST_CLARITY', 'GLANCE', 'LEAST_ROWS', 'CHANCE', 'LEAD', 'PASSES', 'REBUILT_AT', 'ROUNDS',
-           'noise_covariance', 'pull_of', 'Fit', 'fit_of', 'Weights', 'shrunk', 'step', 'glance', 'rescored', 'regress',
-           'Canceller']
+           'noise_covariance', 'pull_of', 'SlotFit', 'fit_of', 'Weights', 'shrunk', 'step', 'glance', 'rescored',
+           'regress', 'Canceller']
 
 # %% ../../nbs/detection/canceller.ipynb #16954070
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from torch import Tensor
 from .detector import Detector, Task
 from .grids.alphabet import Matched, alphabet
 from .grids.symbols import soft_symbols
-from .leaks import TINY, Family, Guess, Transmitters, families, mirror_of
+from .leaks import TINY, Family, SoftSlot, Transmitters, families, mirror_of
 from .result import Detection, Distortion, map_batch
 from ..posterior import power
 from ..signals import UNDERFLOW
@@ -27,13 +27,13 @@ from ..signals import UNDERFLOW
 QUIETEST = 1e-6  # 60 dB below the signal is as far as single precision can follow
 
 
-def noise_covariance(guess: Guess, residual: Tensor, spread: Tensor) -> Tensor:
+def noise_covariance(slot: SoftSlot, residual: Tensor, spread: Tensor) -> Tensor:
     "`(batch, antennas, antennas)`, from r and from `spread`, which is H C and shaped like H."
     r = residual.flatten(2)
-    scatter = r @ r.mH + (spread.flatten(3) @ guess.h.flatten(3).mH).sum(1)
-    floor = QUIETEST * power(guess.y).sum((2, 3)).mean(1) + TINY
+    scatter = r @ r.mH + (spread.flatten(3) @ slot.h.flatten(3).mH).sum(1)
+    floor = QUIETEST * power(slot.y).sum((2, 3)).mean(1) + TINY
     scatter.diagonal(0, 1, 2).add_(floor[:, None])
-    return scatter / guess.used.sum((2, 3))[..., None]
+    return scatter / slot.used.sum((2, 3))[..., None]
 
 
 def _weighed(inverse: Tensor, residual: Tensor) -> Tensor:
@@ -41,21 +41,21 @@ def _weighed(inverse: Tensor, residual: Tensor) -> Tensor:
     return (inverse @ residual.flatten(-2)).view(residual.shape)
 
 
-def pull_of(guess: Guess, residual: Tensor, spread: Tensor, inverse: Tensor) -> Tensor:
+def pull_of(slot: SoftSlot, residual: Tensor, spread: Tensor, inverse: Tensor) -> Tensor:
     "The `inverse` of R times r, less what the soft symbols' own movement puts along the signal."
-    signal = guess.heard(guess.x) * guess.data
-    hidden = ((spread.flatten(3) @ guess.h.flatten(3).mH).sum(1) * inverse.mT).real.sum((1, 2))
+    signal = slot.heard(slot.x) * slot.data
+    hidden = ((spread.flatten(3) @ slot.h.flatten(3).mH).sum(1) * inverse.mT).real.sum((1, 2))
     bias = hidden / (power(signal).sum((1, 2, 3)) + TINY)
     return _weighed(inverse, residual) - bias.view(-1, 1, 1, 1) * signal
 
 
 @dataclass(frozen=True)
-class Fit:
+class SlotFit:
     "How well a detection explains some OFDM symbols, in units of the slot's largest sample."
 
-    guess: Guess
-    residual: Tensor  # Shaped like `guess.y`
-    spread: Tensor  # H C, shaped like `guess.h`
+    slot: SoftSlot
+    residual: Tensor  # Shaped like `slot.y`
+    spread: Tensor  # H C, shaped like `slot.h`
     noise: Tensor  # R, `(batch, antennas, antennas)`
     evidence: Tensor  # In nats, `(batch,)`
 
@@ -81,7 +81,7 @@ def _symbols(task: Task, found: Detection, chosen: Tensor) -> tuple[Tensor, Tens
     return mean, (energy - power(mean)).relu(), divergence
 
 
-def fit_of(task: Task, found: Detection, removed: Tensor | None, rows: Tensor) -> Fit:
+def fit_of(task: Task, found: Detection, removed: Tensor | None, rows: Tensor) -> SlotFit:
     "Of the OFDM symbols `rows`, if `found` was read from `task.y` less `removed`."
     assert found.channel is not None
     unit = _unit(task)
@@ -98,14 +98,14 @@ def fit_of(task: Task, found: Detection, removed: Tensor | None, rows: Tensor) -
     numbers = task.data.flatten().cumsum(0).view_as(task.data) - 1
     variance = torch.zeros_like(x.real)
     x[..., data], variance[..., data], divergence = _symbols(task, found, numbers[rows][data])
-    guess = Guess(y, h, slope, x, variance, data, used)
-    residual = y - guess.heard(x)
+    slot = SoftSlot(y, h, slope, x, variance, data, used)
+    residual = y - slot.heard(x)
     if removed is not None:
         residual -= removed.movedim(3, 1).index_select(2, rows) * weight
     spread = h * variance[:, :, None]
-    noise = noise_covariance(guess, residual, spread)
+    noise = noise_covariance(slot, residual, spread)
     evidence = -used.sum((1, 2, 3)) * torch.linalg.slogdet(noise).logabsdet - divergence
-    return Fit(guess, residual, spread, noise, evidence)
+    return SlotFit(slot, residual, spread, noise, evidence)
 
 # %% ../../nbs/detection/canceller.ipynb #53009ed4
 LEAST_CLARITY = 0.05  # Of the curvature with known symbols. It bounds the length of a step
@@ -160,30 +160,32 @@ def glance(task: Task, found: Detection, removed: Tensor | None = None) -> Tenso
     most_pilots = task.is_pilot[0].sum((1, 2)).argmax(0, keepdim=True)
     fit = fit_of(task, found, removed, torch.cat([rows, most_pilots]).unique())
     inverse = torch.linalg.inv_ex(fit.noise).inverse
-    pull = pull_of(fit.guess, fit.residual, fit.spread, inverse)
+    pull = pull_of(fit.slot, fit.residual, fit.spread, inverse)
     total = torch.zeros_like(fit.evidence)
-    for family in families(fit.guess, mirror_of(fit.guess, fit.residual), thorough=False):
+    for family in families(fit.slot, mirror_of(fit.slot, fit.residual), thorough=False):
         evidence = step(family, 0.0, pull, inverse).evidence
         total += (evidence - CHANCE).relu() @ (1 - _of_kind(family, "channel", total))
     return total
 
 # %% ../../nbs/detection/canceller.ipynb #66324b73
-def rescored(task: Task, guess: Guess, y: Tensor, inverse: Tensor) -> tuple[Guess, Tensor, Tensor]:
+def rescored(
+    task: Task, slot: SoftSlot, y: Tensor, inverse: Tensor
+) -> tuple[SoftSlot, Tensor, Tensor]:
     "From cleaned samples and R's inverse: new soft symbols, their pull, and the next inverse."
-    at = guess.data.flatten().nonzero()[:, 0]
-    weighed = _weighed(inverse[:, None], guess.h).conj().resolve_conj()
+    at = slot.data.flatten().nonzero()[:, 0]
+    weighed = _weighed(inverse[:, None], slot.h).conj().resolve_conj()
     z = (weighed * y[:, None]).sum(2).flatten(-2).index_select(-1, at)
-    gram = (weighed[:, :, None] * guess.h[:, None]).sum(3).flatten(-2).index_select(-1, at)
+    gram = (weighed[:, :, None] * slot.h[:, None]).sum(3).flatten(-2).index_select(-1, at)
     priors = None if task.prior_llr is None else task.log_prior().permute(0, 2, 3, 1)
     soft = soft_symbols(Matched(z, gram), alphabet(task.constellation, y), priors)
 
-    x = guess.x.flatten(2).index_copy(2, at, soft.mean).view(guess.x.shape)
-    covariance = y.new_zeros(*gram.shape[:3], *guess.data.shape)
+    x = slot.x.flatten(2).index_copy(2, at, soft.mean).view(slot.x.shape)
+    covariance = y.new_zeros(*gram.shape[:3], *slot.data.shape)
     covariance.flatten(3).index_copy_(3, at, soft.covariance)
-    latest = replace(guess, x=x, variance=covariance.diagonal(0, 1, 2).real.movedim(3, 1))
-    residual = y - guess.heard(x)
-    spread = (guess.h[:, :, None] * covariance[:, :, :, None]).sum(1)
-    inverse = torch.linalg.inv_ex(noise_covariance(guess, residual, spread)).inverse
+    latest = replace(slot, x=x, variance=covariance.diagonal(0, 1, 2).real.movedim(3, 1))
+    residual = y - slot.heard(x)
+    spread = (slot.h[:, :, None] * covariance[:, :, :, None]).sum(1)
+    inverse = torch.linalg.inv_ex(noise_covariance(slot, residual, spread)).inverse
     return latest, pull_of(latest, residual, spread, inverse), inverse
 
 # %% ../../nbs/detection/canceller.ipynb #61b2747c
@@ -191,25 +193,25 @@ PASSES = 6  # A single fault settles in four, and a mixture of four needs about 
 REBUILT_AT = (2, 4)
 
 
-def _without_gain(guess: Guess, leak: Tensor) -> Tensor:
+def _without_gain(slot: SoftSlot, leak: Tensor) -> Tensor:
     "`leak`, less the multiple of each stream's signal that it holds at the data elements."
-    x = guess.x * guess.data
-    along = (x.conj() * guess.matched(leak)).sum((2, 3), keepdim=True)
-    energy = (power(x) * power(guess.h).sum(2)).sum((2, 3), keepdim=True)
-    return leak - guess.heard(guess.x * (along / (energy + TINY)))
+    x = slot.x * slot.data
+    along = (x.conj() * slot.matched(leak)).sum((2, 3), keepdim=True)
+    energy = (power(x) * power(slot.h).sum(2)).sum((2, 3), keepdim=True)
+    return leak - slot.heard(slot.x * (along / (energy + TINY)))
 
 
-def regress(task: Task, fit: Fit) -> tuple[dict[str, Tensor], Tensor]:
-    "The leak of each kind, shaped like `fit.guess.y`, and how many weights were spent on them."
-    guess = fit.guess
+def regress(task: Task, fit: SlotFit) -> tuple[dict[str, Tensor], Tensor]:
+    "The leak of each kind, shaped like `fit.slot.y`, and how many weights were spent on them."
+    slot = fit.slot
     inverse = torch.linalg.inv_ex(fit.noise).inverse
-    error = guess.y - guess.heard(guess.x)
-    mirror = mirror_of(guess, error)
-    columns = families(guess, mirror)
+    error = slot.y - slot.heard(slot.x)
+    mirror = mirror_of(slot, error)
+    columns = families(slot, mirror)
     weights = [family.correlate(error - fit.residual)[0] for family in columns]  # Of a past round
     parts = [family.combine(w) for family, w in zip(columns, weights, strict=True)]
     for done in range(PASSES):
-        latest, pull, inverse = rescored(task, guess, guess.y - sum(parts), inverse)
+        latest, pull, inverse = rescored(task, slot, slot.y - sum(parts), inverse)
         if done in REBUILT_AT:
             columns[0] = Transmitters(latest, mirror)
             weights[0] = columns[0].correlate(parts[0])[0]
@@ -242,9 +244,9 @@ def _fits(found: Detection) -> Tensor | bool:
     return True if found.fits is None else found.fits
 
 
-def _shares(leaks: dict[str, Tensor], fit: Fit) -> Distortion:
+def _shares(leaks: dict[str, Tensor], fit: SlotFit) -> Distortion:
     energies = {kind: power(leak).sum((1, 2, 3)) for kind, leak in leaks.items()}
-    noise = fit.noise.diagonal(0, 1, 2).real.sum(1) * fit.guess.used.sum((1, 2, 3))
+    noise = fit.noise.diagonal(0, 1, 2).real.sum(1) * fit.slot.used.sum((1, 2, 3))
     error = noise + sum(energies.values())
     return Distortion(**{kind: energy / error for kind, energy in energies.items()})
 
@@ -285,7 +287,7 @@ class Canceller(Detector):
         self, task: Task, found: Detection, past: Tensor | None, rounds: int
     ) -> Detection:
         "`found`, which was read from `task.y` less `past`, after up to `rounds` more rounds."
-        if not rounds:
+        if not rounds or not task.data.any():
             return found
         suspect = (glance(task, found, past) > LEAD) & _fits(found)
         if not suspect.any():
