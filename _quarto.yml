@@ -144,9 +144,6 @@ website:
               - detection/grids/noise.ipynb
               - detection/grids/channel.ipynb
               - detection/grids/context.ipynb
-              - detection/grids/alphabet.ipynb
-              - detection/grids/listing.ipynb
-              - detection/grids/propagation.ipynb
               - detection/grids/symbols.ipynb
               - detection/grids/phase.ipynb
               - detection/grids/progress.ipynb
@@ -158,6 +155,18 @@ website:
               - detection/grids/detector.ipynb
               - detection/leaks.ipynb
               - detection/canceller.ipynb
+          - section: The slot model
+            contents:
+              - models/slots/model.ipynb
+              - models/slots/state.ipynb
+              - models/slots/layer.ipynb
+              - models/slots/channel.ipynb
+              - models/slots/noise.ipynb
+              - models/slots/phase.ipynb
+              - models/slots/context.ipynb
+              - models/slots/trust.ipynb
+              - links/varied_slots.ipynb
+              - experiment/slots.ipynb
           - section: Receivers
             contents:
               - receivers/receiver.ipynb

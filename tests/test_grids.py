@@ -9,12 +9,17 @@ from torch.nn.functional import logsigmoid, softplus
 
 import ice_nb as ice
 from ice_nb.checks import generator
-from ice_nb.detection.grids.alphabet import Matched, alphabet
 from ice_nb.detection.grids.channel import Context, Messages, channel_step
 from ice_nb.detection.grids.detector import GridDetector
 from ice_nb.detection.grids.noise import Noise
-from ice_nb.detection.grids.propagation import linear, propagated_scores
-from ice_nb.detection.grids.symbols import final_scores, soft_symbols
+from ice_nb.detection.grids.symbols import (
+    Matched,
+    alphabet,
+    final_scores,
+    linear,
+    propagated_scores,
+    soft_symbols,
+)
 from ice_nb.signals import as_constellation, bits_of
 
 

@@ -20,6 +20,7 @@ from ..models.own import Maker, OwnModel, find_maker, maker_name
 from ..models.predictive import PredictiveConfig, PredictiveTransformer
 from ..models.reader import ReaderConfig, SlotReader
 from ..models.scale_free import ScaleFreeConfig, ScaleFreeTransformer, Universal
+from ..models.slots.model import SlotConfig, SlotModel
 from ..receivers.mixture import GaussianMixture, MixtureSizes, WithMixture
 from ..receivers.receiver import Receiver
 from ..storage import as_path
@@ -44,6 +45,7 @@ ARCHITECTURES = {
     "gpt2": Architecture("GPT-2", GPT2Config, GPT2),
     "rnn": Architecture("RNN", RNNConfig, RNN),
     "cnn": Architecture("Causal CNN", CNNConfig, CausalCNN),
+    "slots": Architecture("Slot model", SlotConfig, SlotModel),
     "slot-reader": Architecture("Slot reader", ReaderConfig, SlotReader),
 }
 OWN = "own"  # The architecture of a run whose class is the user's

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from .alphabet import Matched
 from .channel import Field, Messages
 from .context import context_step
 from .modes import TINY
@@ -26,7 +25,7 @@ from ice_nb.detection.grids.progress import (
     symbol_turns,
     wander_step,
 )
-from .symbols import soft_symbols
+from .symbols import Matched, soft_symbols
 from ...posterior import power
 
 # %% ../../../nbs/detection/grids/messages.ipynb #addb5cdc

@@ -13,9 +13,8 @@ import math
 import torch
 from torch import Tensor
 
-from .alphabet import Alphabet, Factors, Matched, level_scores, log_sum
 from .modes import TINY
-from .propagation import linear
+from .symbols import Alphabet, Factors, Matched, level_scores, linear, log_sum
 
 # %% ../../../nbs/detection/grids/phase.ipynb #1ed3300b
 DOPPLER_LIKE = 0.075  # Radians for each symbol that the starting Doppler spectrum can follow

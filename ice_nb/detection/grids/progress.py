@@ -15,11 +15,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .alphabet import Alphabet, Factors
 from .channel import Context, Field, Messages
 from .context import Reader, Search, delay_waves
 from .noise import Noise
 from .phase import phase_step
+from .symbols import Alphabet, Factors
 from ...posterior import power
 
 # %% ../../../nbs/detection/grids/progress.ipynb #3cc51242

@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
-from .alphabet import Matched
 from .channel import Context, Field, Messages, channel_step
 from .messages import View, data_round, view
 from .noise import Noise, band_count
@@ -24,6 +23,7 @@ from ice_nb.detection.grids.progress import (
     pilot_messages,
     symbol_turns,
 )
+from .symbols import Matched
 
 # %% ../../../nbs/detection/grids/rounds.ipynb #ee6ac024
 def searched(slots: Progress, layout: Layout, seen: View) -> tuple[Progress, View]:

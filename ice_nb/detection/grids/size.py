@@ -11,10 +11,9 @@ import math
 import torch
 from torch import Tensor
 
-from .alphabet import Alphabet, Factors, Matched, level_scores, log_sum
 from .modes import TINY
 from .progress import Layout, Progress, inner
-from .propagation import linear
+from .symbols import Alphabet, Factors, Matched, level_scores, linear, log_sum
 from ...posterior import power
 
 # %% ../../../nbs/detection/grids/size.ipynb #2ae77302

@@ -13,12 +13,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .alphabet import Matched
 from .channel import Messages
 from .pilots import fits_at_first, fits_at_last, from_pilots
 from .progress import Layout, Progress, blank, pilot_messages
 from .rounds import Outcome, settle
 from .size import right_size
+from .symbols import Matched
 from ..result import Spectrum
 
 # %% ../../../nbs/detection/grids/windows.ipynb #00ebe103
@@ -26,26 +26,28 @@ WINDOW = 56  # OFDM symbols: four 5G slots, which leaves little to gain from mor
 OVERLAP = 14
 
 
-def windows(pilot_counts: Tensor) -> list[tuple[range, range | None]]:
+def windows(
+    pilot_counts: Tensor, length: int = WINDOW, overlap: int = OVERLAP
+) -> list[tuple[range, range | None]]:
     "From each symbol's number of pilots: the windows in order, each with the one that it follows."
     symbols = len(pilot_counts)
-    if symbols <= WINDOW:
+    if symbols <= length:
         return [(range(symbols), None)]
     running = F.pad(pilot_counts.cumsum(0), (1, 0))
-    totals = running[WINDOW:] - running[:-WINDOW]
+    totals = running[length:] - running[:-length]
     best = (totals == totals.max()).nonzero()[:, 0]
     start = int(best[len(best) // 2])  # The middle one of equals is centred on its pilots
-    first = range(start, start + WINDOW)
+    first = range(start, start + length)
     order: list[tuple[range, range | None]] = [(first, None)]
     last = first
     while last.stop < symbols:
-        start = min(last.stop - OVERLAP, symbols - WINDOW)
-        order.append((range(start, start + WINDOW), last))
+        start = min(last.stop - overlap, symbols - length)
+        order.append((range(start, start + length), last))
         last = order[-1][0]
     last = first
     while last.start > 0:
-        start = max(last.start + OVERLAP - WINDOW, 0)
-        order.append((range(start, start + WINDOW), last))
+        start = max(last.start + overlap - length, 0)
+        order.append((range(start, start + length), last))
         last = order[-1][0]
     return order
 
