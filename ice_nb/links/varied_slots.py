@@ -323,7 +323,8 @@ def varied_slots(
 ) -> DrawnSlots:
     "Slots on a random grid, each with its own channel, SNR and faults."
     dice = Dice(rng)
-    slots, streams, antennas, *shape = _shape(dice, gains)
+    slots, streams, antennas, rows, width = _shape(dice, gains)
+    shape = rows, width
     pilots, data = dice.shared.choice([combs] * 4 + [scattered, packet])(dice, *shape, streams)
     name = "qpsk" if streams > antennas else dice.shared.choice(CONSTELLATIONS)
     constellation = as_constellation(name)

@@ -106,8 +106,8 @@ class ContextNetwork(nn.Module):
         self, own: Tensor, left: Tensor, clear: Tensor, seen: Tensor, looks: Tensor, facts: Tensor
     ) -> Tensor:
         "One token for each mode, from its own totals, the first mode's and the one before it."
-        totals = [own.amax(3), own.mean(3), left.amax(3), left.mean(3), level(clear.mean(3))]
-        totals = torch.stack([*totals, level(seen[..., 0])], 3)
+        each_mode = [own.amax(3), own.mean(3), left.amax(3), left.mean(3), level(clear.mean(3))]
+        totals = torch.stack([*each_mode, level(seen[..., 0])], 3)
         first = totals[:, :, :1].expand_as(totals)
         before = torch.cat([totals[:, :, :1], totals[:, :, :-1]], 2)
         order = torch.arange(own.shape[2], device=own.device)[:, None]
@@ -135,6 +135,6 @@ class ContextNetwork(nn.Module):
         mean = (excess * trust).sum(2, keepdim=True)
         first = (excess[..., :1, :] + 0.1) / (mean[..., :1, :] + 0.1)
         plain = (excess + first) / (mean + 1)
-        inputs = [plain, first, ratio, mean, count, strength[:, None, :, None, None]]
-        inputs = level(torch.cat(torch.broadcast_tensors(*inputs), 4))
+        ratios = [plain, first, ratio, mean, count, strength[:, None, :, None, None]]
+        inputs = level(torch.cat(torch.broadcast_tensors(*ratios), 4))
         return plain * factor(2 * self.gain(F.silu(self.of_antenna(inputs) + summary[:, :, None])))

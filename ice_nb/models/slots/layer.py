@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['LEAST_OTHERS', 'FAINTEST_MODE', 'SEARCH_DOUBT', 'FEW_JOINT_SYMBOLS', 'FACTS', 'NARROW', 'LATE', 'ChannelEstimate',
-           'infer_channel', 'Explanation', 'Answer', 'SlotLayer']
+           'infer_channel', 'Explained', 'Answer', 'SlotLayer']
 
 # %% ../../../nbs/models/slots/layer.ipynb #af06b68d
 import math
@@ -28,7 +28,7 @@ from ice_nb.models.slots.channel import (
 from .context import ContextNetwork, level
 from .noise import BAND, TINY, Pools, in_bands, mixed_precision, pools_of, weigh
 from .phase import angle_scores, phase_search, turned
-from .state import Plan, Samples, SlotBelief
+from .state import SlotBelief, SlotPlan, SlotSamples
 from .trust import Clues, TrustNetwork, Verdict
 from ...posterior import power
 
@@ -51,8 +51,8 @@ class ChannelEstimate:
 
 def infer_channel(
     network: ContextNetwork,
-    slots: Samples,
-    plan: Plan,
+    slots: SlotSamples,
+    plan: SlotPlan,
     belief: SlotBelief,
     facts: Tensor,
     steps: int,
@@ -99,7 +99,7 @@ def infer_channel(
 
 # %% ../../../nbs/models/slots/layer.ipynb #29e4a0ee
 @dataclass(frozen=True)
-class Explanation:
+class Explained:
     "The samples as the cavity and the soft symbols explain them. Elements are on two axes."
 
     y: Tensor  # Without the oscillator's phase
@@ -116,19 +116,21 @@ class Explanation:
         return Matched((self.z * scale).flatten(-2), (self.gram * scale[:, None]).flatten(-2))
 
 
-def _explain(slots: Samples, plan: Plan, belief: SlotBelief, field: ChannelEstimate) -> Explanation:
+def _explain(
+    slots: SlotSamples, plan: SlotPlan, belief: SlotBelief, field: ChannelEstimate
+) -> Explained:
     y = slots.y * turned(-belief.phase)[:, None, :, None]
     weighed = weigh(belief.precision, field.cavity).conj().resolve_conj()
     z = (weighed * y[:, None]).sum(2) * slots.used[:, None]
     gram = (weighed[:, :, None] * field.cavity[:, None]).sum(3) * slots.used[:, None, None]
     doubt = (field.variance * (plan.data + power(slots.pilots))).sum(1)
-    return Explanation(y, field.cavity, z, gram, doubt, slots.pilots, torch.zeros_like(gram))
+    return Explained(y, field.cavity, z, gram, doubt, slots.pilots, torch.zeros_like(gram))
 
 
 SEARCH_DOUBT = 0.3  # Of the channel's error. The rest is mostly the phase that the search seeks
 
 
-def _searched(plan: Plan, belief: SlotBelief, seen: Explanation) -> tuple[SlotBelief, Explanation]:
+def _searched(plan: SlotPlan, belief: SlotBelief, seen: Explained) -> tuple[SlotBelief, Explained]:
     assert plan.letters is not None
     with torch.no_grad():
         matched = seen.matched(belief.excess + SEARCH_DOUBT * seen.doubt)
@@ -145,8 +147,8 @@ FEW_JOINT_SYMBOLS = 16  # Listing so few costs less than propagation
 
 
 def _with_symbols(
-    slots: Samples, plan: Plan, belief: SlotBelief, seen: Explanation
-) -> tuple[SlotBelief, Explanation]:
+    slots: SlotSamples, plan: SlotPlan, belief: SlotBelief, seen: Explained
+) -> tuple[SlotBelief, Explained]:
     assert plan.letters is not None
     streams, antennas = seen.h.shape[1:3]
     # Propagation cannot part more streams than there are antennas.
@@ -159,7 +161,12 @@ def _with_symbols(
 
 # %% ../../../nbs/models/slots/layer.ipynb #26798b6a
 def _clues(
-    slots: Samples, plan: Plan, belief: SlotBelief, seen: Explanation, residual: Tensor, own: Tensor
+    slots: SlotSamples,
+    plan: SlotPlan,
+    belief: SlotBelief,
+    seen: Explained,
+    residual: Tensor,
+    own: Tensor,
 ) -> Clues:
     streams, antennas = seen.h.shape[1:3]
     loudness = belief.excess + seen.doubt
@@ -193,7 +200,7 @@ def _clues(
 FACTS = 14
 
 
-def _facts(slots: Samples, plan: Plan, belief: SlotBelief, number: int) -> Tensor:
+def _facts(slots: SlotSamples, plan: SlotPlan, belief: SlotBelief, number: int) -> Tensor:
     "`(batch, FACTS)`."
     flags = [number == 0, plan.letters is None, slots.priors is not None, belief.sites is None]
     antennas = math.log(slots.y.shape[1]) / 2
@@ -204,7 +211,7 @@ def _facts(slots: Samples, plan: Plan, belief: SlotBelief, number: int) -> Tenso
 
 
 @torch.no_grad()
-def _row_facts(slots: Samples, plan: Plan, belief: SlotBelief) -> Tensor:
+def _row_facts(slots: SlotSamples, plan: SlotPlan, belief: SlotBelief) -> Tensor:
     "How far each symbol is from pilots, and how unsure and how rough its phase is."
     no_pilots = power(slots.pilots).sum((1, 3)) == 0
     far = 99  # More than any window
@@ -216,9 +223,7 @@ def _row_facts(slots: Samples, plan: Plan, belief: SlotBelief) -> Tensor:
     return torch.stack([distance.log1p(), *(level(each + 1e-4) + 3 for each in angles)], 2)
 
 # %% ../../../nbs/models/slots/layer.ipynb #0ca5482a
-def _messages(
-    seen: Explanation, verdict: Verdict, residual: Tensor, spread: Tensor
-) -> SlotMessages:
+def _messages(seen: Explained, verdict: Verdict, residual: Tensor, spread: Tensor) -> SlotMessages:
     "`spread` is h C. The symbol's step of phase turns the message with it."
     x = seen.x
     again = torch.complex(verdict.visible, -verdict.turn[..., None].expand_as(verdict.visible))
@@ -228,7 +233,7 @@ def _messages(
 
 
 def _pools(
-    slots: Samples, belief: SlotBelief, seen: Explanation, residual: Tensor, spread: Tensor
+    slots: SlotSamples, belief: SlotBelief, seen: Explained, residual: Tensor, spread: Tensor
 ) -> Pools:
     expected = belief.excess + seen.doubt
     share = slots.used * belief.excess / expected
@@ -265,7 +270,7 @@ class SlotLayer(nn.Module):
         self.solver_steps = solver_steps
 
     def forward(
-        self, slots: Samples, plan: Plan, belief: SlotBelief, number: int
+        self, slots: SlotSamples, plan: SlotPlan, belief: SlotBelief, number: int
     ) -> tuple[SlotBelief, Answer]:
         "Layer `number` among those on the pilots, or among those on the whole slot."
         steps = self.solver_steps + (number >= LATE)

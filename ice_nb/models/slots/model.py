@@ -26,9 +26,9 @@ from .layer import Answer, SlotLayer
 from .noise import TINY
 from .phase import turned
 from ice_nb.models.slots.state import (
-    Plan,
-    Samples,
     SlotBelief,
+    SlotPlan,
+    SlotSamples,
     on_all,
     on_pilots,
     plan_of,
@@ -91,7 +91,12 @@ SETTLED = 3e-3  # Of the noise, which is 0.013 dB
 
 
 def _settled(
-    layer: SlotLayer, slots: Samples, plan: Plan, belief: SlotBelief, answer: Answer, numbers: range
+    layer: SlotLayer,
+    slots: SlotSamples,
+    plan: SlotPlan,
+    belief: SlotBelief,
+    answer: Answer,
+    numbers: range,
 ) -> Answer:
     "The answer of each slot's last layer, if it may have those of these `numbers` too."
     rows = torch.arange(len(slots.y), device=slots.y.device)
@@ -165,14 +170,14 @@ class SlotModel(nn.Module, Detector):  # type: ignore[misc]
         for parameter in self.parameters():  # One slot that overflows must not end a long run
             parameter.register_hook(lambda gradient: gradient.nan_to_num(0, 0, 0))
 
-    def start(self, slots: Samples, plan: Plan) -> SlotBelief:
+    def start(self, slots: SlotSamples, plan: SlotPlan) -> SlotBelief:
         "The belief after the layers on the pilots."
         part, rows, belief = on_pilots(slots, plan)
         for number in range(self.config.pilot_layers):
             belief, _ = self.blocks(part, rows, belief, number)
         return on_all(belief, slots, plan)
 
-    def forward(self, slots: Samples, plan: Plan) -> tuple[SlotBelief, Answer]:
+    def forward(self, slots: SlotSamples, plan: SlotPlan) -> tuple[SlotBelief, Answer]:
         "The usual layers. They never wait for the host."
         belief = self.start(slots, plan)
         for number in range(self.config.layers):
@@ -227,7 +232,7 @@ class SlotModel(nn.Module, Detector):  # type: ignore[misc]
 # %% ../../../nbs/models/slots/model.ipynb #2e01c1ae
 def _read_windows(
     model: SlotModel, task: Task, y: Tensor, pilots: Tensor, data: Tensor, priors: Tensor | None
-) -> Iterator[tuple[range, Tensor, Samples, Plan, Answer]]:
+) -> Iterator[tuple[range, Tensor, SlotSamples, SlotPlan, Answer]]:
     "Each window's symbols, which of them it is the first to read, and what it found."
     is_pilot = (pilots != 0).any(0).permute(1, 2, 0).cpu()
     x = pilots.expand(len(y), -1, -1, -1).clone()
@@ -241,7 +246,8 @@ def _read_windows(
         prior = None if priors is None else priors[..., rows, :]
         slots = samples_of(y[:, :, rows], x[:, :, rows], prior, plan)
         further = range(model.config.layers, model.config.most_layers)
-        answer = _settled(model.blocks, slots, plan, *model(slots, plan), further)
+        belief, answer = model(slots, plan)
+        answer = _settled(model.blocks, slots, plan, belief, answer, further)
         yield window, ~done[rows], slots, plan, answer
         x[:, :, rows] = answer.x[..., : data.shape[1]]
         done[rows] = True
