@@ -164,13 +164,14 @@ class Motion:
         self.tones = tones * (power(tones).sum((1, 3), keepdim=True) + TINY).rsqrt()
         self.wave = to_samples(self.tones)
         self.shapes = shapes
+        self.energies = power(self.wave).sum(1) @ shapes.T.square()  # Near 1, but for the steps
         self.kinds = kinds
 
     def correlate(self, residual: Tensor) -> tuple[Tensor, Tensor]:
         "As for `Mixers`. A leak comes from near by, so one sum of squares serves every shape."
         in_time = (self.wave.conj() * to_samples(residual)).real.sum(1)
         scatter = power((self.tones.conj() * residual).sum(1)).sum(2, keepdim=True)
-        return in_time @ self.shapes.T, scatter
+        return in_time @ self.shapes.T, scatter * self.energies
 
     def combine(self, weights: Tensor) -> Tensor:
         "As for `Mixers`."
