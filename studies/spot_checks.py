@@ -106,6 +106,13 @@ def slots() -> Outputs:
         yield torch.nn.functional.softplus((1 - 2 * sent.bits) * found.llr)
 
 
+def cancelling() -> Outputs:
+    "`ice.detect` on slots that an amplifier, an oscillator and a mixer have distorted."
+    radio = ice.IQImbalance(ice.PhaseNoise(ice.Amplifier(ice.Multipath(2), 4), 6))
+    sent = ice.Link(radio, "16qam", 18).sample_slots(2, ice.comb_grid(72), seed=0)
+    yield ice.detect(sent.y, sent.grid, "16qam").llr
+
+
 def slot_baselines() -> Outputs:
     link = ice.Link(ice.Multipath(2), "16qam", 12)
     sent = link.sample_slots(2, ice.comb_grid(24), seed=0)
@@ -206,7 +213,7 @@ def attention() -> Outputs:
 
 
 SIMPLE = [links, converters, baselines, classical, frames, frames_of_streams, slots]
-SIMPLE += [slot_baselines, universal_detect, mixture]
+SIMPLE += [cancelling, slot_baselines, universal_detect, mixture]
 SIMPLE += [uplink, packets, finding, single_layer, regression, attention]
 MODELS = ["time-invariant", "time-varying", "time-invariant-16qam", "time-varying-16qam"]
 MODELS += ["gpt2-time-invariant", "gpt2-time-varying", "universal"]
@@ -238,6 +245,9 @@ RESTS_ON = {
         "frames_of_streams",
         "training predictive",
     ],
+    "studies/hardware.py": ["slots", "cancelling"],
+    "studies/hardware.py coded": ["slots", "cancelling", "slot_baselines"],
+    "studies/hardware.py real": ["slots", "cancelling", "packets"],
     "studies/impairments.py": [*FRAMES, "converters", "training predictive"],
     "studies/impairments.py --limit": ["links", "converters"],
     "studies/ingredients.py": [*BOTH_MODELS, "training scale-free"],

@@ -7,12 +7,14 @@ __all__ = ['SPEED_OF_A_SPACING', 'LINEWIDTH', 'WORSE_DB', 'radios', 'behind_db',
 
 # %% ../../nbs/studies/radios.ipynb #bb8bdd4b
 import math
+from collections.abc import Callable
 
 import numpy as np
 from scipy import fft, signal
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
+from ..detection.result import Detection
 from ..links.channels import Channel
 from ..links.grid import Grid, comb_grid
 from ..links.hardware import Amplifier, IQImbalance, Waveform
@@ -50,13 +52,15 @@ def radios(streams: int = 1, antennas: int = 2) -> dict[str, tuple[Link, Grid]]:
 WORSE_DB = (-0.5, 0, 0.5, 1, 2, 4, 7, 11, 15, 20)  # The measure stops at the two ends.
 
 
-def behind_db(slots: Slots, *llrs: Tensor) -> list[float]:
-    "For each of `llrs`, its distance from perfect hardware with the known channel."
+def behind_db(
+    slots: Slots, *llrs: Tensor, reader: Callable[[Slots], Detection] = detect_known_channel
+) -> list[float]:
+    "For each of `llrs`, its distance from perfect hardware with the known channel, or `reader`."
 
     def log_loss(llr: Tensor) -> float:
         return math.log(binary_cross_entropy_with_logits(llr, slots.bits.to(llr)))
 
-    curve = [log_loss(detect_known_channel(slots.perfect(worse)).llr) for worse in WORSE_DB]
+    curve = [log_loss(reader(slots.perfect(worse)).llr) for worse in WORSE_DB]
     return [float(np.interp(log_loss(llr), curve, WORSE_DB)) for llr in llrs]
 
 # %% ../../nbs/studies/radios.ipynb #192283c8
