@@ -275,7 +275,9 @@ def two_streams(path: Path) -> Real:
     return y, ice.Grid(pilots, data), "16qam", np.stack(points, 1)
 
 
-def real_rows(name: str, y: np.ndarray, grid: ice.Grid, constellation: str, points: np.ndarray):
+def real_rows(
+    name: str, y: np.ndarray, grid: ice.Grid, constellation: str, points: np.ndarray
+) -> Iterator[dict]:
     "Wrong symbols and the energy of the equaliser's error, without cancelling and with it."
     for label, detect in [(PLAIN.name, PLAIN.detect), (OURS, ice.detect)]:
         found = detect(y, grid, constellation)

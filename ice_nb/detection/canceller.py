@@ -16,8 +16,7 @@ import torch
 from torch import Tensor
 
 from .detector import Detector, Task
-from .grids.alphabet import Matched, alphabet
-from .grids.symbols import soft_symbols
+from .grids.symbols import Matched, alphabet, soft_symbols
 from .leaks import TINY, Family, SoftSlot, Transmitters, families, mirror_of
 from .result import Detection, Distortion, map_batch
 from ..posterior import power
