@@ -154,11 +154,11 @@ def others(batches: int = 4, slots: int = 5, smoke: bool = False) -> None:
     run.write("hardware_others", table, SEED, slots=batches * slots)
 
 
-CODED = {"64qam": (0.75, 22, -2), "256qam": (0.8, 28, 0)}  # Rate, SNR and first back-off, in dB
+CODED = {"64qam": (0.75, 22, -3), "256qam": (0.8, 28, 1)}  # Rate, SNR and first back-off, in dB
 MOST_BACKOFF_DB = 12
 AIR = ice.Multipath(2, 300, 3)
 FURTHER_NOISE_DB = (0, 2, 4, 6, 9, 12)  # What LMMSE may add to the noise that it assumes
-TOLD_PASSES = 8
+TOLD_PASSES = 12
 
 
 def told(slots: Slots, rows: Tensor, amplifier: ice.Amplifier, passes: int) -> Tensor:
