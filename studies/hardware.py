@@ -167,7 +167,7 @@ def told(slots: Slots, rows: Tensor, amplifier: ice.Amplifier, passes: int) -> T
     h, x = slots.h[rows], slots.x[rows]
     strength = power(h).sum(-1)
     equalized = (h.conj() * slots.y[rows]).sum(-1) / strength
-    noise = slots.noise_var[rows, None, None] / strength
+    noise = slots.perfect().noise_var[rows, None, None] / strength
     count = data.shape[1]
     ofdm = ice.Ofdm(4 * count, 0, count, 1.0)
     cleaned = equalized

@@ -16,6 +16,7 @@ PLAIN = ice.Receiver(GridDetector(), "Without cancelling")
 GRID = ice.comb_grid(96, pilot_symbols=(2, 5, 8, 11))
 AIR = ice.Multipath(2, 200, 5)
 OFF_CENTRE = ice.Ofdm(256, 18, np.arange(-38, 58), 256 * 30e3)
+WITHOUT_DC = ice.Ofdm(128, 9, np.r_[-48:0, 1:49], 128 * 30e3)
 
 
 def losses(found, slots):
@@ -41,6 +42,7 @@ def left_of_the_loss(slots, found):
 
 FAULTS = {
     "compression": (ice.Amplifier(AIR, 3), "amplifier"),
+    "no column for DC": (ice.Waveform(ice.Amplifier(AIR, 3), WITHOUT_DC), "amplifier"),
     "AM/PM": (ice.Amplifier(AIR, 12, degrees=90), "amplifier"),
     "memory": (ice.Amplifier(AIR, 4, memory=0.5), "amplifier"),
     "deep clipping": (ice.Amplifier(AIR, 0), "amplifier"),
@@ -74,7 +76,7 @@ def test_each_stream_has_its_own_amplifier(streams):
 def test_the_share_is_that_of_the_simulator():
     slots = amplified(4)
     error = (slots.y - slots.h * slots.x[..., None])[:, GRID.data].abs().square().mean((1, 2))
-    true_share = 1 - slots.noise_var / error
+    true_share = 1 - slots.perfect().noise_var / error
     torch.testing.assert_close(read(slots).distortion.amplifier, true_share, atol=0.08, rtol=0)
 
 

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['QUIETEST', 'LEAST_CLARITY', 'GLANCE', 'LEAST_ROWS', 'CHANCE', 'LEAD', 'PASSES', 'REBUILT_AT', 'ROUNDS',
-           'noise_covariance', 'pull_of', 'SlotFit', 'fit_of', 'Weights', 'shrunk', 'step', 'glance', 'rescored',
-           'regress', 'Canceller']
+           'noise_covariance', 'pull_of', 'SlotFit', 'fit_of', 'Weights', 'shrunk', 'step', 'few_rows', 'glance',
+           'with_gap', 'rescored', 'regress', 'Canceller']
 
 # %% ../../nbs/detection/canceller.ipynb #16954070
 from collections.abc import Iterator
@@ -151,13 +151,17 @@ CHANCE = 2.0  # In nats, for each column
 LEAD = 8.0  # In nats, over all columns
 
 
-def glance(task: Task, found: Detection, removed: Tensor | None = None) -> Tensor:
-    "The evidence for distortion in a few OFDM symbols, beyond chance: nats `(batch,)`."
+def few_rows(task: Task) -> Tensor:
+    "The OFDM symbols to glance at."
     full = task.data.any(1).nonzero()[:, 0]
     count = min(len(full), max(LEAST_ROWS, GLANCE * len(full) // int(task.data.sum())))
     rows = full[(2 * torch.arange(count) + 1) * len(full) // (2 * count)]
     most_pilots = task.is_pilot[0].sum((1, 2)).argmax(0, keepdim=True)
-    fit = fit_of(task, found, removed, torch.cat([rows, most_pilots]).unique())
+    return torch.cat([rows, most_pilots]).unique()
+
+
+def glance(fit: SlotFit) -> Tensor:
+    "The evidence for distortion beyond chance, after one step: nats `(batch,)`."
     inverse = torch.linalg.inv_ex(fit.noise).inverse
     pull = pull_of(fit.slot, fit.residual, fit.spread, inverse)
     total = torch.zeros_like(fit.evidence)
@@ -165,6 +169,22 @@ def glance(task: Task, found: Detection, removed: Tensor | None = None) -> Tenso
         evidence = step(family, 0.0, pull, inverse).evidence
         total += (evidence - CHANCE).relu() @ (1 - _of_kind(family, "channel", total))
     return total
+
+# %% ../../nbs/detection/canceller.ipynb #382c13bc
+def _opened(tones: Tensor) -> Tensor:
+    lower, upper = tones.tensor_split([tones.shape[-1] // 2], -1)
+    return torch.cat([lower, torch.zeros_like(upper[..., :1]), upper], -1)
+
+
+def _closed(tones: Tensor) -> Tensor:
+    middle = (tones.shape[-1] - 1) // 2
+    return torch.cat([tones[..., :middle], tones[..., middle + 1 :]], -1)
+
+
+def with_gap(fit: SlotFit) -> SlotFit:
+    "The same fit, with an empty subcarrier in the middle of the band."
+    slot = SoftSlot(**{name: _opened(tones) for name, tones in vars(fit.slot).items()})
+    return replace(fit, slot=slot, residual=_opened(fit.residual), spread=_opened(fit.spread))
 
 # %% ../../nbs/detection/canceller.ipynb #66324b73
 def rescored(
@@ -239,6 +259,10 @@ def _take(found: Detection, slots: Tensor) -> Detection:
     return map_batch(lambda tensor: tensor[slots], found)
 
 
+def _put(found: Detection, slots: Tensor, part: Detection) -> Detection:
+    return map_batch(lambda old, new: old.index_put((slots,), new), found, part)
+
+
 def _fits(found: Detection) -> Tensor | bool:
     return True if found.fits is None else found.fits
 
@@ -288,22 +312,37 @@ class Canceller(Detector):
         "`found`, which was read from `task.y` less `past`, after up to `rounds` more rounds."
         if not rounds or not task.data.any():
             return found
-        suspect = (glance(task, found, past) > LEAD) & _fits(found)
+        fit = fit_of(task, found, past, few_rows(task))
+        lead = glance(fit)
+        suspect = (lead > LEAD) & _fits(found)
         if not suspect.any():
             return found
-        slots = suspect.nonzero()[:, 0]
-        task = task.part(slots)  # type: ignore[arg-type]
-        rows = torch.arange(len(task.data), device=slots.device)
-        before = fit_of(task, _take(found, slots), None if past is None else past[slots], rows)
-        leaks, spent = regress(task, before)
-        removed = torch.stack(list(leaks.values())).sum(0).movedim(1, 3).nan_to_num() * _unit(task)
+        gapped = glance(with_gap(fit)) > lead + LEAD
+        for gap in gapped[suspect].unique().tolist():
+            slots = (suspect & (gapped == gap)).nonzero()[:, 0]
+            earlier = None if past is None else past[slots]
+            again, removed, better = self._round(
+                task.part(slots), _take(found, slots), earlier, gap
+            )
+            if better.any():
+                slots = slots[better]
+                again = self._improved(
+                    task.part(slots), _take(again, better), removed[better], rounds - 1
+                )
+                found = _put(found, slots, again)
+        return found
+
+    def _round(
+        self, task: Task, found: Detection, past: Tensor | None, gap: bool
+    ) -> tuple[Detection, Tensor, Tensor]:
+        "A new reading, what was removed for it, and whether it is better than `found`."
+        rows = torch.arange(len(task.data), device=task.y.device)
+        before = fit_of(task, found, past, rows)
+        leaks, spent = regress(task, with_gap(before) if gap else before)
+        leak = torch.stack(list(leaks.values())).sum(0).nan_to_num()
+        removed = (_closed(leak) if gap else leak).movedim(1, 3) * _unit(task)
         again = self.inner.detect(replace(task, y=task.y - removed))
         after = fit_of(task, again, removed, rows)
         price = spent if past is None else 0  # A later round only moves weights that are paid for
-        better = ((after.evidence - before.evidence > price) & _fits(again)).nonzero()[:, 0]
-        if not len(better):
-            return found
-
-        again = _take(replace(again, distortion=_shares(leaks, after)), better)
-        again = self._improved(task.part(better), again, removed[better], rounds - 1)  # type: ignore[arg-type]
-        return map_batch(lambda old, new: old.index_put((slots[better],), new), found, again)
+        better = (after.evidence - before.evidence > price) & _fits(again)
+        return replace(again, distortion=_shares(leaks, after)), removed, better

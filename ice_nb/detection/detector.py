@@ -59,7 +59,7 @@ class Task:
 
     def part(
         self,
-        rows: slice,  # Of the batch
+        rows: slice | Tensor,  # Of the batch
     ) -> "Task":
         "The task of these frames or slots alone."
         pilots = self.pilots if len(self.pilots) == 1 else self.pilots[rows]
