@@ -126,6 +126,8 @@ website:
               - detection/result.ipynb
               - detection/fit.ipynb
               - detection/segments.ipynb
+              - detection/allocations.ipynb
+              - detection/blocks.ipynb
               - detection/picture.ipynb
               - detection/sequential/predictors.ipynb
               - detection/sequential/beam.ipynb

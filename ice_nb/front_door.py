@@ -6,11 +6,13 @@
 __all__ = ['default_receiver', 'detect']
 
 # %% ../nbs/front_door.ipynb #4acb945d
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from torch import Tensor
 
+from .detection.allocations import Allocated
 from .detection.canceller import Canceller
 from .detection.frames.detector import ENERGIES, FrameDetector
 from .detection.grids.detector import GridDetector
@@ -25,7 +27,9 @@ from .signals import Constellation
 def default_receiver(on_grid: bool, device: str = "cpu") -> Receiver:
     "The receiver that `detect` uses for slots, or for frames. Neither has weights to move."
     if on_grid:
-        return Receiver(Segmented(Canceller(GridDetector())), "Slot receiver")
+        core = GridDetector()
+        ordinary = Canceller(core)
+        return Receiver(Allocated(Segmented(ordinary), Segmented(core)), "Slot receiver")
     return Receiver(FrameDetector(), "Kalman bank", {"limits": {"energy": ENERGIES}})
 
 
@@ -36,7 +40,8 @@ def detect(
     # For frames, the known values `(..., count)`, with a last axis for several streams; frames may
     # share them. For slots, a `Grid`
     pilots: Any,
-    constellation: str | Constellation,  # Of the data, such as "16qam"
+    # Of the data, such as "16qam". On a `Grid` also a list, with one for each stream, or "auto"
+    constellation: str | Constellation | Sequence[str | Constellation] | None = None,
     pilot_positions: Any = None,  # Where a frame's pilots are, from 0; by default, first
     *,
     # A decoder's log P(1) - log P(0), shaped like the result's `llr`, which is then extrinsic

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .detector import Detector, Task
+from .detector import SEGMENTS, Detector, Task
 from .fit import Diagnosis
 from .result import Detection, map_batch
 from ..links.grid import rectangles
@@ -33,12 +33,17 @@ class Segment:
 def cut_out(task: Task, labels: Tensor) -> list[Segment]:
     "The segments that hold a pilot."
     labels = labels.to(task.data.device)
-    used = task.data | task.is_pilot.any(0).any(-1)
+    has_pilot = task.is_pilot.any(0).any(-1)
+    used = (
+        task.data | has_pilot | ~task.data.any()
+    )  # With no data, the channel is wanted everywhere
     numbers = task.data.flatten().cumsum(0).view_as(task.data) - 1
     segments = []
     for label, box in rectangles(labels, used).items():
         window = (slice(None), *box)
         inside = labels[box] == label
+        if not has_pilot[box][inside].any():
+            continue
         data = task.data[box] & inside
         places = numbers[box][data]
         own = replace(
@@ -58,11 +63,11 @@ def read_together(inner: Detector, tasks: list[Task]) -> list[Detection]:
     alike = defaultdict(list)
     for number, task in enumerate(tasks):
         plan = torch.cat([task.data[..., None], task.is_pilot.any(0)], -1)
-        alike[plan.shape, plan.cpu().numpy().tobytes()].append(number)
-    slots = len(tasks[0].y)
+        alike[task.constellation, plan.shape, plan.cpu().numpy().tobytes()].append(number)
     results = {}
     for numbers in alike.values():
         group = [tasks[number] for number in numbers]
+        slots = len(group[0].y)
         priors = [task.prior_llr for task in group if task.prior_llr is not None]
         batch = replace(
             group[0],
@@ -134,7 +139,7 @@ class Segmented(Detector):
         self.inner = inner
         self.most_antennas = inner.most_antennas
         self.most_streams = inner.most_streams
-        self.reads = (*inner.reads, "segments")
+        self.reads = (*inner.reads, SEGMENTS)
 
     def cost(self, task: Task) -> int:
         return self.inner.cost(task)

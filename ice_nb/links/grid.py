@@ -44,18 +44,41 @@ def _array(values: Any) -> np.ndarray:
 
 
 def _mask(data: Any) -> Tensor:
-    "`data` as a Boolean `(symbols, subcarriers)`."
+    "`data` as a Boolean tensor."
     array = _array(data)
-    if array.ndim != 2:
+    if array.ndim < 2:
         raise ValueError(f"data must have the axes (symbols, subcarriers); got shape {array.shape}")
     if array.dtype.kind not in "biuf" or not np.isin(array, (0, 1)).all():
         raise ValueError(
             "data must be a mask, True or 1 where an element holds data and False or 0 elsewhere; "
             f"got other values, of dtype {array.dtype}"
         )
-    if not array.any():
-        raise ValueError("data must be True at one element at least; got none")
     return torch.from_numpy(np.array(array, dtype=bool, order="C"))
+
+
+def _shape(pilots: Tensor, mask: Tensor | None, streams: int | None) -> tuple[int, ...]:
+    "The numbers of symbols and subcarriers: those of a plain mask, or else those of the pilots."
+    if mask is not None and mask.ndim == 2:
+        return tuple(mask.shape)
+    if pilots.ndim < 2:
+        raise ValueError(
+            f"pilots must have the axes (symbols, subcarriers); got shape {tuple(pilots.shape)}"
+        )
+    if streams is None or pilots.ndim == 2:
+        return tuple(pilots.shape[:2])
+    return tuple(pilots.shape[-3:-1] if pilots.shape[-1] == streams else pilots.shape[-2:])
+
+
+def _of_each_stream(mask: Tensor, plan: tuple[int, ...]) -> Tensor:
+    "`mask` as `(..., symbols, subcarriers, streams)`, whose last three sizes are the `plan`."
+    if mask.shape[-3:] == plan:
+        return mask
+    if mask.shape[-2:] == plan[:2]:
+        return mask[..., None].expand(*mask.shape, plan[2])
+    raise ValueError(
+        f"data must end in the pilots' axes (symbols, subcarriers), {plan[:2]}, with a last axis "
+        f"of {plan[2]} if each stream has a mask of its own; got shape {tuple(mask.shape)}"
+    )
 
 
 def _with_streams_axis(pilots: Tensor, shape: tuple[int, ...], streams: int | None) -> Tensor:
@@ -77,18 +100,30 @@ def _with_streams_axis(pilots: Tensor, shape: tuple[int, ...], streams: int | No
     raise ValueError(f"pilots of {streams} stream(s) must end in the axes {expected}; got {given}")
 
 
-def _check_plan(pilots: Tensor, data: Tensor) -> None:
+def _anywhere(mask: Tensor) -> Tensor:
+    "The elements at which a mask `(..., symbols, subcarriers, streams)` is ever true."
+    return mask.any(-1).reshape(-1, *mask.shape[-3:-1]).any(0)
+
+
+def _check_plan(pilots: Tensor, sends: Tensor) -> None:
     streams = pilots.shape[-1]
-    both = (pilots != 0).any(-1) & data
+    pairs = zip(reversed(pilots.shape), reversed(sends.shape), strict=False)
+    if any(a != b and 1 not in (a, b) for a, b in pairs):
+        raise ValueError(
+            f"pilots and data must have the same leading axes, if both have any; got "
+            f"{tuple(pilots.shape[:-3])} and {tuple(sends.shape[:-3])}"
+        )
+    both = (pilots != 0) & sends
     if both.any():
-        symbol, subcarrier = both.nonzero()[0, -2:].tolist()
+        symbol, subcarrier = both.nonzero()[0, -3:-1].tolist()
         raise ValueError(
             f"symbol {symbol}, subcarrier {subcarrier} holds both data and a pilot. pilots must be "
             "zero wherever data is True."
         )
-    if streams > int((~data).sum()) > 0:
+    at = _anywhere(pilots != 0)
+    if streams > int(at.sum()) > 0:
         raise streams_not_apart(streams)
-    mixed = separation(pilots[..., ~data, :]) < LEAST_SEPARATION
+    mixed = separation(pilots[..., at, :]) < LEAST_SEPARATION
     if mixed.any():
         where = f" in slot {tuple(mixed.nonzero()[0].tolist())}" if mixed.ndim else ""
         if streams == 1:
@@ -121,13 +156,16 @@ def _labels(segments: Any, shape: tuple[int, ...]) -> Tensor:
     return torch.from_numpy(array.astype(np.int64, order="C"))
 
 
-def _check_segments(pilots: Tensor, data: Tensor, labels: Tensor) -> None:
-    boxes = rectangles(labels, data | (pilots != 0).any(-1).view(-1, *labels.shape).any(0))
+def _check_segments(pilots: Tensor, sends: Tensor, labels: Tensor) -> None:
+    used = (pilots != 0) | sends
+    boxes = rectangles(labels, torch.ones_like(labels, dtype=torch.bool))
     if sum(labels[box].numel() for box in boxes.values()) > MOST_OVERLAP * labels.numel():
         raise ValueError("segments must be compact regions of the slot; got labels that interleave")
     for label, box in boxes.items():
-        own = pilots[..., box[0], box[1], :][..., labels[box] == label, :]
-        if (separation(own) < LEAST_SEPARATION).any():
+        inside = labels[box] == label
+        present = used[..., box[0], box[1], :][..., inside, :].flatten(0, -2).any(0)
+        own = pilots[..., box[0], box[1], :][..., inside, :][..., present]
+        if present.any() and (separation(own) < LEAST_SEPARATION).any():
             raise ValueError(
                 f"each segment needs pilots that tell its streams apart; segment {label} has none"
             )
@@ -142,7 +180,9 @@ class Grid:
         # stream sends no pilot. In the units of the constellation, so boosted pilots are larger
         # than 1
         pilots: Any,
-        data: Any,  # Boolean `(symbols, subcarriers)`: True where every stream sends data
+        # Boolean `(symbols, subcarriers)`: True where data are sent. A last axis gives each stream
+        # a mask of its own, and leading axes each slot. Leave it out to ask for the channel alone
+        data: Any = None,
         # The number of streams. Needed only if `pilots` has leading axes, as `y` does, for slots
         # that have different pilots
         streams: int | None = None,
@@ -151,16 +191,23 @@ class Grid:
         # precoding bundles, separate allocations
         segments: Any = None,
     ) -> None:
-        self.data = _mask(data)
+        mask = None if data is None else _mask(data)
         if getattr(pilots, "dtype", None) in (torch.bool, np.dtype(bool)):
             raise ValueError("pilots must hold the values that were sent; got a Boolean mask")
         values = complex_tensor("pilots", pilots, allow_real=True).to("cpu", copy=True)
+        shape = _shape(values, mask, streams)
         # Always `(..., symbols, subcarriers, streams)`
-        self.pilots = _with_streams_axis(values, self.shape, streams)
-        _check_plan(self.pilots, self.data)
-        self.segments = None if segments is None else _labels(segments, self.shape)
+        self.pilots = _with_streams_axis(values, shape, streams)
+        mask = torch.zeros(shape, dtype=torch.bool) if mask is None else mask
+        sends = _of_each_stream(mask, (*shape, self.streams))
+        _check_plan(self.pilots, sends)
+        # Always `(symbols, subcarriers)`: where any stream of any slot sends data
+        self.data = _anywhere(sends)
+        # `(..., symbols, subcarriers, streams)` if streams or slots have masks of their own
+        self.sends = None if (sends == self.data[..., None]).all() else sends
+        self.segments = None if segments is None else _labels(segments, shape)
         if self.segments is not None:
-            _check_segments(self.pilots, self.data, self.segments)
+            _check_segments(self.pilots, sends, self.segments)
 
     @property
     def shape(self) -> tuple[int, ...]:

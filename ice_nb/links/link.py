@@ -134,6 +134,8 @@ DEFAULT_LENGTH = 15  # The paper's, for QPSK
 def _check_slots(channel: Channel, slots: int, grid: Grid, neighbour: Channel | None) -> None:
     if not isinstance(grid, Grid):
         raise ValueError(f"grid must be a Grid(pilots, data); got {grid!r:.60}")
+    if grid.sends is not None or not grid.data.any():
+        raise ValueError("a Link draws slots with data, and one mask for every stream and slot")
     if grid.streams != channel.streams:
         raise ValueError(
             f"the grid has pilots for {grid.streams} stream(s), and the channel has "

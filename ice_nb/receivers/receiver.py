@@ -7,6 +7,7 @@ __all__ = ['POWER_MEMORY', 'STREAM_LENGTH', 'Receiver', 'Stream']
 
 # %% ../../nbs/receivers/receiver.ipynb #9c62a4e2
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -93,7 +94,8 @@ class Receiver:
         # For frames, the known values `(..., count)`, with a last axis for several streams; frames
         # may share them. For slots, a `Grid`
         pilots: Any,
-        constellation: str | Constellation,  # Of the data, such as "16qam"
+        # Of the data, such as "16qam". On a `Grid` also a list, with one for each stream, or "auto"
+        constellation: str | Constellation | Sequence[str | Constellation] | None = None,
         pilot_positions: Any = None,  # Where a frame's pilots are, from 0; by default, first
         beam: int | None = None,  # Paths that a search keeps; by default, the receiver's own choice
         causal: bool = False,  # Decide each symbol from the samples up to it, and no later ones
