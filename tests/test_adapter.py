@@ -1,6 +1,7 @@
 """The slot receiver inside Sionna's links, checked against Sionna's own transmitters."""
 
 from dataclasses import replace
+from functools import partial
 from importlib.util import find_spec
 
 import numpy as np
@@ -9,9 +10,9 @@ import torch
 
 import ice_nb as ice
 from ice_nb.checks import generator
-from ice_nb.interop.sionna_block import DecoderFeedback
+from ice_nb.interop.sionna_block import DecoderFeedback, streams_to_read
 from ice_nb.links.standard import borrowed
-from ice_nb.signals import as_constellation, bits_of
+from ice_nb.signals import as_constellation, bits_of, symbols_of
 from ice_nb.studies.rivals import best_scale, bit_cross_entropy, covariances, known, sionna_llrs
 from ice_nb.studies.uplink import SPACING_HZ, UPLINKS, Fading, Simulator, Uplink
 
@@ -140,6 +141,103 @@ def test_each_receiver_detects_its_own_streams(phy):
         ice.SionnaDetector(resource_grid, "qpsk")(y)
 
 
+def default_llr(phy, resource_grid, management, y, noise_var, bits):
+    "From Sionna's default receiver: least squares, straight lines and LMMSE."
+    h_hat, err_var = phy.ofdm.LSChannelEstimator(resource_grid, "lin")(y, noise_var)
+    detector = phy.ofdm.LinearDetector("lmmse", "bit", "app", resource_grid, management, "qam", bits)
+    return detector(y, h_hat, err_var, torch.tensor(noise_var))
+
+
+@pytest.mark.parametrize(
+    "cells, streams, antennas, leak",
+    [(2, 1, 2, 1), (2, 1, 2, 0), (2, 1, 1, 0.1), (2, 2, 2, 0.1), (3, 2, 8, 1), (1, 6, 8, 0)],
+)
+def test_cells_are_read_no_worse_than_by_sionnas_default(phy, cells, streams, antennas, leak):
+    layout = {"pilot_pattern": "kronecker", "pilot_ofdm_symbol_indices": [2, 11]}
+    resource_grid = phy.ofdm.ResourceGrid(14, 48, 30e3, cells, streams, **layout)
+    x, bits = send(phy, resource_grid, phy.mapping.Constellation("qam", 4))
+    heard = [x * gains.view(-1, 1, 1, 1) for gains in leak + (1 - leak) * torch.eye(cells)]
+    y = torch.cat([through_a_channel(phy, each, resource_grid, 0.01, antennas) for each in heard], 1)
+    management = phy.mimo.StreamManagement(np.eye(cells, dtype=int), streams)
+    ours = ice.SionnaDetector(resource_grid, "16qam", management)(y)
+    theirs = default_llr(phy, resource_grid, management, y, 0.01, 4)
+    loss = torch.nn.functional.binary_cross_entropy_with_logits
+    assert loss(ours, bits) <= loss(theirs, bits) + 1e-4
+
+
+def test_a_neighbour_with_our_pilots_is_left_as_interference(phy):
+    mask = torch.zeros(3, 1, 4, 12)
+    mask[:, :, 0] = 1
+    pilots = torch.ones(3, 1, 12) + 0j
+    pilots[2, 0, ::2] = -1
+    pattern = phy.ofdm.PilotPattern(mask, pilots)
+    assert streams_to_read(phy.ofdm.ResourceGrid(4, 12, 30e3, 3, pilot_pattern=pattern), [1]) == [1, 2]
+
+
+@pytest.mark.parametrize("plan", ["halves", "data on the other's pilots", "shared"])
+@pytest.mark.parametrize("sizes", [(4, 4), (2, 6)])
+def test_users_have_their_own_elements_and_constellations(phy, plan, sizes):
+    resource_grid = guarded(phy, num_tx=2)
+    if plan != "shared":
+        pilots = torch.zeros(2, 1, 14, 48, dtype=torch.complex64)
+        mask = torch.zeros(pilots.shape, dtype=torch.bool)
+        if plan == "halves":
+            pilots[0, :, [2, 11], :24] = pilots[1, :, [2, 11], 24:] = 1
+            mask[0, ..., 24:] = mask[1, ..., :24] = True
+        else:
+            pilots[0, :, [2, 11]] = pilots[1, :, [3, 10]] = 1
+        mask |= pilots != 0
+        pattern = phy.ofdm.PilotPattern(mask, pilots[mask].view(2, 1, -1))
+        resource_grid = phy.ofdm.ResourceGrid(14, 48, 30e3, num_tx=2, pilot_pattern=pattern)
+    constellations = [phy.mapping.Constellation("qam", size) for size in sizes]
+    sent = [send(phy, resource_grid, each) for each in constellations]
+    x = torch.stack([each[:, user] for user, (each, _) in enumerate(sent)], 1)
+    y = through_a_channel(phy, x, resource_grid, 1e-3)
+    detector = ice.SionnaDetector(resource_grid, constellations)
+    llr = detector(y, prior=detector(y).clamp(-1, 1))
+    for user, (_, bits) in enumerate(sent):
+        assert (llr[:, user, :, : bits.shape[-1]] > 0).equal(bits[:, user].bool())
+        assert not llr[:, user, :, bits.shape[-1] :].any()
+
+
+@pytest.mark.parametrize("output", ["bit", "symbol"])
+@pytest.mark.parametrize("hard_out", [False, True])
+def test_it_is_called_and_answers_as_sionnas_detector_with_a_prior(phy, output, hard_out):
+    points = 3 * phy.mapping.Constellation("qam", 4).points
+    constellation = phy.mapping.Constellation("custom", 4, points=points)
+    resource_grid = guarded(phy)
+    x, _ = send(phy, resource_grid, constellation)
+    y = through_a_channel(phy, x, resource_grid, 1e-3, 2)
+    h_hat, err_var = phy.ofdm.LSChannelEstimator(resource_grid, "lin")(y, 1e-3)
+    data = resource_grid.num_data_symbols
+    prior = torch.zeros(2, 1, 1, *((4 * data,) if output == "bit" else (data, 16)))
+    management = phy.mimo.StreamManagement(np.ones((1, 1), int), 1)
+    theirs = phy.ofdm.MaximumLikelihoodDetectorWithPrior(
+        output, "app", resource_grid, management, "custom", 4, constellation, hard_out
+    )(y, h_hat, prior, err_var, torch.tensor(1e-3))
+    options = {"output": output, "hard_out": hard_out}
+    detector = ice.SionnaDetector(resource_grid, constellation, **options).to("cpu")
+    ours = detector(y, h_hat, prior, err_var, 1e-3)
+    assert (ours.shape, ours.dtype) == (theirs.shape, theirs.dtype)
+    decide = torch.sign if output == "bit" else partial(torch.argmax, dim=-1)
+    assert ours.equal(theirs) if hard_out else decide(ours).equal(decide(theirs))
+
+
+def test_a_prior_counts_wherever_it_is_passed(phy):
+    resource_grid = guarded(phy)
+    x, bits = send(phy, resource_grid, phy.mapping.Constellation("qam", 4))
+    y = through_a_channel(phy, x, resource_grid, 0.3, 2)
+    prior = 30 * (2 * bits - 1)
+    detector = ice.SionnaDetector(resource_grid, "16qam", hard_out=True)
+    assert not detector(y, None, None, 0.3).equal(bits)
+    assert detector(y, None, prior, None, 0.3).equal(bits)
+    assert detector(y, None, None, 0.3, prior).equal(bits)
+    labels = symbols_of(bits.unflatten(-1, (-1, 4)))
+    logits = 30.0 * torch.nn.functional.one_hot(labels, 16)
+    detector = ice.SionnaDetector(resource_grid, "16qam", output="symbol", hard_out=True)
+    assert detector(y, prior=logits).equal(labels.int())
+
+
 def test_feedback_finds_erased_bits_across_layers_and_unequal_code_blocks(phy):
     dmrs = {"config_type": 2, "additional_position": 0, "num_cdm_groups_without_data": 1}
     transmitter = pusch(phy, [[0, 1]], dmrs, blocks=41, mcs=9)
@@ -189,7 +287,6 @@ def test_bad_input(phy):
     resource_grid = guarded(phy)
     detector = ice.SionnaDetector(resource_grid, "qpsk")
     y = torch.ones(1, 1, 2, 8, 32, dtype=torch.complex64)
-    apart = phy.ofdm.PilotPattern(torch.eye(2).view(2, 1, 1, 2), torch.ones(2, 1, 1) + 0j)
     calls = {
         "ResourceGrid": lambda: ice.SionnaDetector("pusch"),
         "needs a constellation": lambda: ice.SionnaDetector(resource_grid),
@@ -197,9 +294,8 @@ def test_bad_input(phy):
         "axes": lambda: detector(y[0]),
         "prior must": lambda: detector(y, prior=torch.zeros(1, 5)),
         "no pilot": lambda: ice.grid_from_sionna(phy.ofdm.ResourceGrid(2, 4, 30e3)),
-        "same elements": lambda: ice.grid_from_sionna(
-            phy.ofdm.ResourceGrid(1, 2, 30e3, num_tx=2, pilot_pattern=apart)
-        ),
+        "one for each of 1": lambda: ice.SionnaDetector(resource_grid, ["qpsk", "qpsk"]),
+        "output": lambda: ice.SionnaDetector(resource_grid, "qpsk", output="llr"),
     }
     for message, call in calls.items():
         with pytest.raises(ValueError, match=message):

@@ -26,7 +26,7 @@ from ..front_door import default_receiver
 from ..links.finding import FoundSlots
 from ..links.grid import Grid
 from ..receivers.exact import BASELINES, CLASSICAL, baseline
-from ..receivers.inputs import MAX_ANTENNAS, MAX_OUTPUT
+from ..receivers.inputs import CANDIDATES, MAX_ANTENNAS, MAX_OUTPUT, is_auto
 from ..receivers.limits import mean_power
 from ..receivers.receiver import Receiver
 from ..signals import MAX_SYMBOLS, Constellation, noise_variance
@@ -114,8 +114,9 @@ def _find(
         "causal": options.causal,
         "progress": not options.quiet,
     }
+    told = "auto" if is_auto(options.constellation) else points
     found = receiver.to(device).detect(
-        y, pilots, points, capture.positions, streams=capture.streams, **search
+        y, pilots, told, capture.positions, streams=capture.streams, **search
     )
     return found if found.channel is None else replace(found, channel=found.channel * gain)
 
@@ -142,6 +143,9 @@ def _write(
         "bits": found.bits.byte(),
         "llr": found.llr,
     }
+    if found.allocation is not None:
+        arrays["bits_per_symbol"] = found.allocation.bits.byte().squeeze(-1)
+        arrays["amplitude"] = found.allocation.amplitude.squeeze(-1)
     if posterior and found.streams > 1 and found.joint is None:
         arrays["marginals"] = found.marginals
     elif posterior:
@@ -204,9 +208,15 @@ def _summary(capture: Capture, found: Detection, receiver: str, output: Path) ->
         )
     if facts:
         lines.append(f"{receiver}: {', '.join(facts)}")
+    written = f"{found.symbols.numel():,} symbols of {found.constellation.name}"
+    if found.allocation is not None:
+        counts = (found.allocation.choice + 1).flatten().bincount().tolist()
+        names = ["empty", *(each.name for each in found.allocation.constellations)]
+        held = [f"{count:,} {name}" for count, name in zip(counts, names, strict=False) if count]
+        written = f"{sum(counts):,} elements ({', '.join(held)})"
     expected = found.expected_errors
     lines.append(
-        f"Wrote {found.symbols.numel():,} symbols of {found.constellation.name} to {output}. "
+        f"Wrote {written} to {output}. "
         f"The receiver expects {expected.mean():.2%} of them to be wrong."
     )
     if len(expected) > 1:
@@ -227,7 +237,9 @@ def detect(
     plot = None if options.plot is None else output_file("--plot", options.plot, PICTURES, inputs)
     if options.plot_slots is not None:
         output_file("--plot-slots", options.plot_slots, PICTURES, inputs)
-    points, scale = read_constellation(options.constellation)
+    # Until it is known, "auto" takes the room of the widest constellation that it may find.
+    auto = is_auto(options.constellation)
+    points, scale = read_constellation(CANDIDATES[-1] if auto else options.constellation)
     told = options.snr_db is not None or options.assume or options.channel_set
     if told and options.model not in CLASSICAL_NAMES:
         raise ValueError(

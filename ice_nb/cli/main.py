@@ -208,6 +208,7 @@ _PILOTS_AXES = (
     "streams and iq."
 )
 _FRAME_POSITIONS = "Where the pilots are in a frame: 0,7,14, or a file. By default, first."
+_AUTO = "For slots, auto finds what each resource block holds."
 _SCALE = "file or unit: the pilots' scale, if the constellation's file is not of unit power."
 _DATA = "For OFDM slots: the variable or file that marks the data. By default, data."
 _CAPTURE_STREAMS = "Transmit streams. By default the model's, or those of a slot's pilots."
@@ -229,7 +230,7 @@ class DetectOptions(RunOptions):
     """
 
     capture: str = Argument(help=_CAPTURE)
-    constellation: str = Option(..., "--constellation", "-c", help=_POINTS)
+    constellation: str = Option(..., "--constellation", "-c", help=f"{_POINTS} {_AUTO}")
     output: str = Option(..., "--output", "-o", help="The file to write: .npz, .mat or .csv.")
     plot: str | None = Option(None, help="Draw the first frame or slot: .png, .pdf or .svg.")
     variable: str | None = Option(None, help="The samples. By default y, or the only array.")

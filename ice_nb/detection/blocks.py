@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['BLOCK', 'POWER_STEPS', 'TINY', 'RUNG_DB', 'LADDER_DB', 'SLACK', 'CHANGES', 'block_numbers', 'separated', 'evidence',
-           'chain', 'between_rungs', 'infer_allocation']
+           'chain', 'between_rungs', 'gain_error', 'infer_allocation']
 
 # %% ../../nbs/detection/blocks.ipynb #35ee240a
 import math
@@ -114,8 +114,17 @@ def between_rungs(table: Tensor, rung: Tensor, state: Tensor) -> Tensor:
     return LADDER_DB.to(table)[rung] + RUNG_DB * shift.clamp(-1, 1)
 
 
+def gain_error(task: Task, v: Tensor, block: Tensor, sends: Tensor) -> Tensor:
+    "The chance that one rung is seen as another, `(batch, blocks, streams, rungs, rungs)`."
+    snr = (_sums(sends / v, block) + TINY) / _sums(sends.to(v), block).clamp_min(1)
+    energy = power(task.pilots).sum((1, 2))[:, None] / snr.shape[1]  # Of one block's pilots
+    deviation_db = 20 / math.log(10) * (2 * energy * snr).rsqrt()
+    steps = (LADDER_DB[:, None] - LADDER_DB).to(v)
+    return (-(steps / deviation_db[..., None, None]).square() / 2).softmax(-2)
+
+
 def infer_allocation(task: Task, z: Tensor, gram: Tensor) -> Allocation:
-    "From whitened `z` and `gram`, `(batch, data, ...)`, and the candidates in the task's allocation."
+    "From whitened `z` and `gram`, `(batch, data, ...)`, and the task's candidates."
     assert task.allocation is not None
     candidates, sends = task.allocation.constellations, task.allocation.choice >= 0
     block = block_numbers(task)
@@ -126,6 +135,8 @@ def infer_allocation(task: Task, z: Tensor, gram: Tensor) -> Allocation:
     of_rungs = (usual.double() + 1 / len(usual)) / 2
     prior = torch.cat([of_rungs.new_ones(1), of_rungs.repeat(len(candidates))])
     likelihood = torch.nn.functional.pad(table.flatten(-2), (1, 0)).softmax(-1)
+    blur = gain_error(task, v, block, sends).to(table)
+    likelihood[..., 1:] = (likelihood[..., 1:].view(table.shape) @ blur).flatten(-2)
     posterior = chain(likelihood.movedim(1, 0), prior / prior.sum()).movedim(0, 1)
     occupied = posterior[..., 1:].view(table.shape)
     confidence, choice = torch.cat([posterior[..., :1], occupied.sum(-1)], -1).max(-1)
