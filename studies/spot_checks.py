@@ -258,6 +258,7 @@ RESTS_ON = {
     "studies/packets.py --rivals": ["packets"],
     "studies/paper.py": BOTH_MODELS,
     "studies/paper.py --size shipped": FRAMES,
+    "studies/real_grids.py": ["slots", "slot_baselines"],
     "studies/recordings.py": ["finding", "packets", "slots"],
     "studies/recordings.py found": ["finding"],
     "studies/sat.py": ["single_layer"],

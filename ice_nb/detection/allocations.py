@@ -190,7 +190,8 @@ def in_rounds(estimator: Detector, task: Task) -> Detection:
     pilots = task.pilots.expand(len(task.y), -1, -1, -1)
     symbol, subcarrier = task.data.nonzero().T
     turns = torch.rand(task.data.shape[1], task.streams, generator=generator(0)).to(scale)
-    white = torch.exp(2j * math.pi * (turns[subcarrier] + symbol[:, None] / 2))
+    speeds = torch.arange(1, task.streams + 1).to(scale) / (task.streams + 1)
+    white = torch.exp(2j * math.pi * (turns[subcarrier] + symbol[:, None] * speeds))
 
     channel, first = channel_alone(estimator, task, task.pilots)
     assert first.snr_db is not None and task.allocation is not None
@@ -210,7 +211,7 @@ def in_rounds(estimator: Detector, task: Task) -> Detection:
         root = _root(covariance) * (allocation.amplitude > 0)[..., None]
         noise = noise_of(torch.cat([(y - _signal(h, mean))[..., None], h @ root], -1), symbol)
         x = pilots.clone()
-        x[:, task.data] += mean + _signal(root, white)
+        x[:, task.data] += mean + _signal(root, (-1) ** done * white)
         channel, _ = channel_alone(estimator, task, x, channel)
         task.tick(1 / (ROUNDS + 2))
 
@@ -232,15 +233,19 @@ def tested(task: Task, found: Detection, z: Tensor, gram: Tensor) -> Detection:
     sends = found.allocation.choice >= 0
     u, v = separated(z, gram, block_numbers(task), sends)
     v = torch.where(sends & (sends.sum(-1, keepdim=True) <= task.y.shape[-1]), v, math.inf)
+    u = u / torch.where(sends, found.allocation.amplitude, 1)
+    v = v / found.allocation.amplitude.square()
     # The equalised stream has a gain of 1, as one made-up pilot before its data says.
     u, v = (pad(each, (0, 0, 1, 0), value=1) for each in (u, v))
     pilot = pad(u.new_ones(1, 1), (0, 0, 0, sends.shape[1]))
     verdicts = []
     for stream in range(task.streams):
-        own = found.allocation.constellations[found.allocation.choice[..., stream].max()]
-        data = pad(sends[..., stream].any(0), (1, 0), value=not sends[..., stream].any())
+        choice = found.allocation.choice[..., stream]
+        own = choice == choice.max()
+        given = found.allocation.constellations[choice.max()]
+        noise = torch.where(pad(own, (1, 0), value=True), v[..., stream], math.inf)
         y, gain = u[..., stream, None], torch.ones_like(u[..., :1, None])
-        verdict = diagnose(y, gain, v.new_zeros(1), v[..., stream], pilot, data, own)
+        verdict = diagnose(y, gain, v.new_zeros(1), noise, pilot, pad(own.any(0), (1, 0)), given)
         fits = ~(verdict.has("constellation") | verdict.has("noise"))
         found.allocation.confidence[..., stream] *= fits[:, None]
         verdicts.append(replace(found, snr_db=None, fits=fits, diagnosis=verdict))
@@ -379,7 +384,7 @@ class Allocated(Detector):
         if odd and not task.auto:
             rest = in_rounds(self.estimator, task.part(odd))
             rows = torch.tensor(odd, device=task.y.device)
-            map_batch(lambda into, part: into.index_copy_(0, rows, part), found, rest)
+            map_batch(lambda into, part: into.index_copy_(0, rows, part.clone()), found, rest)
         results = iter(read_together(self.inner, [part for own in parts for *_, part in own]))
         for slot, own in enumerate(parts):
             if own:

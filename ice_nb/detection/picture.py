@@ -41,11 +41,32 @@ def _constellation(ax: Axes, found: Detection) -> None:
     for stream in values.T:
         ax.scatter(stream.real, stream.imag, s=size, alpha=0.6, linewidths=0)
     points = found.constellation.points
+    if found.allocation is not None:  # Only those that were sent
+        points = torch.view_as_complex(torch.view_as_real(found.points.flatten()).unique(dim=0))
     ax.scatter(points.real, points.imag, marker="+", color="black", s=16, linewidths=0.6)
-    reach = 1.4 * float(points.abs().max())
+    reach = 1.4 * float(points.abs().max()) or 1
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     ax.set(xlabel="In phase", ylabel="Quadrature")
     ax.set_title("Soft symbols" if found.equalized is None else "Equalised symbols")
+
+
+def _blocks(ax: Axes, found: Detection) -> None:
+    "The power that each stream sends on each subcarrier, coloured by its constellation."
+    assert found.allocation is not None
+    allocation = found.allocation
+    subcarrier = found.positions[:, 1, None].expand_as(allocation.choice)
+    for number, constellation in enumerate(allocation.constellations):
+        own = allocation.choice == number
+        dots = torch.stack([subcarrier[own], 20 * allocation.amplitude[own].log10()]).unique(dim=1)
+        if own.any():
+            ax.scatter(
+                *dots, s=14, marker="s", color=f"C{number}", label=constellation.name.upper()
+            )
+    if ax.collections:
+        ax.legend(fontsize="small")
+    low, high = ax.get_ylim()
+    ax.set(title="Blocks", xlabel="Subcarrier", ylabel="Power (dB)")
+    ax.set(xlim=(0, int(subcarrier.max()) + 1), ylim=(min(low, -4), max(high, 4)))
 
 
 def _channel(ax: Axes, channel: Tensor) -> None:
@@ -113,7 +134,9 @@ def _pick(found: Detection, index: int | tuple[int, ...]) -> Detection:
 def picture(found: Detection, index: int | tuple[int, ...]) -> Plot:
     "The figure that `Detection.plot` returns."
     found = _pick(found, index)
-    drawings: list[Any] = [partial(_constellation, found=found)]
+    drawings: list[Any] = [partial(_constellation, found=found)] if len(found.positions) else []
+    if found.allocation is not None and len(found.positions):
+        drawings.append(partial(_blocks, found=found))
     if found.channel is not None:
         channel = found.channel if found.streams > 1 else found.channel[..., None]
         drawings.append(partial(_channel, channel=channel))
@@ -135,6 +158,8 @@ def picture(found: Detection, index: int | tuple[int, ...]) -> Plot:
     for ax, draw in zip(list(figure.axes), drawings, strict=True):
         draw(ax)
     summary = f"{float(found.expected_errors):.2%} of symbols expected wrong"
+    if not len(found.positions):
+        summary = "the channel alone"
     if found.snr_db is not None:
         summary = f"SNR {float(found.snr_db):.1f} dB, {summary}"
     figure.suptitle(summary)
