@@ -145,7 +145,9 @@ def mixed_row(slots: int, first: tuple, second: tuple, snr: float) -> dict:
         choice[:, low : high + 1, stream] = k
     own = (choice[0] >= 0).repeat_interleave(BLOCK, 0)
     grid = ice.Grid(plain.pilots * own, plain.data[..., None] & own)
-    trial = Trial(ice.Grid(grid.pilots, grid.data), on_elements(grid, choice), gains(slots, 4, 2), snr)
+    trial = Trial(
+        ice.Grid(grid.pilots, grid.data), on_elements(grid, choice), gains(slots, 4, 2), snr
+    )
     found = ice.detect(trial.y, grid, [MEMBERS[first[0]], MEMBERS[second[0]]])
     return {"ours_db": trial.behind_db(found.marginals), "plain_db": trial.least_squares_db()}
 
@@ -193,7 +195,9 @@ def lte_map(path: Path) -> pd.DataFrame:
     data = cell.data & (torch.arange(14) >= 3)[:, None]
     found = ice.detect(slots.y[first : first + 10], ice.Grid(cell.pilots, data, 2), "auto")
     one_each = (found.positions[:, 0] == 3) & (found.positions[:, 1] % BLOCK == 0)
-    index = pd.MultiIndex.from_product(map(range, (10, 100, 2)), names=["subframe", "block", "port"])
+    index = pd.MultiIndex.from_product(
+        map(range, (10, 100, 2)), names=["subframe", "block", "port"]
+    )
     fields = {name: getattr(found.allocation, name) for name in ("bits", "amplitude", "confidence")}
     columns = {name: values[:, one_each].flatten().numpy() for name, values in fields.items()}
     return pd.DataFrame(columns, index).round(2).reset_index()

@@ -144,7 +144,9 @@ def test_each_receiver_detects_its_own_streams(phy):
 def default_llr(phy, resource_grid, management, y, noise_var, bits):
     "From Sionna's default receiver: least squares, straight lines and LMMSE."
     h_hat, err_var = phy.ofdm.LSChannelEstimator(resource_grid, "lin")(y, noise_var)
-    detector = phy.ofdm.LinearDetector("lmmse", "bit", "app", resource_grid, management, "qam", bits)
+    detector = phy.ofdm.LinearDetector(
+        "lmmse", "bit", "app", resource_grid, management, "qam", bits
+    )
     return detector(y, h_hat, err_var, torch.tensor(noise_var))
 
 
@@ -157,7 +159,9 @@ def test_cells_are_read_no_worse_than_by_sionnas_default(phy, cells, streams, an
     resource_grid = phy.ofdm.ResourceGrid(14, 48, 30e3, cells, streams, **layout)
     x, bits = send(phy, resource_grid, phy.mapping.Constellation("qam", 4))
     heard = [x * gains.view(-1, 1, 1, 1) for gains in leak + (1 - leak) * torch.eye(cells)]
-    y = torch.cat([through_a_channel(phy, each, resource_grid, 0.01, antennas) for each in heard], 1)
+    y = torch.cat(
+        [through_a_channel(phy, each, resource_grid, 0.01, antennas) for each in heard], 1
+    )
     management = phy.mimo.StreamManagement(np.eye(cells, dtype=int), streams)
     ours = ice.SionnaDetector(resource_grid, "16qam", management)(y)
     theirs = default_llr(phy, resource_grid, management, y, 0.01, 4)
@@ -171,7 +175,10 @@ def test_a_neighbour_with_our_pilots_is_left_as_interference(phy):
     pilots = torch.ones(3, 1, 12) + 0j
     pilots[2, 0, ::2] = -1
     pattern = phy.ofdm.PilotPattern(mask, pilots)
-    assert streams_to_read(phy.ofdm.ResourceGrid(4, 12, 30e3, 3, pilot_pattern=pattern), [1]) == [1, 2]
+    assert streams_to_read(phy.ofdm.ResourceGrid(4, 12, 30e3, 3, pilot_pattern=pattern), [1]) == [
+        1,
+        2,
+    ]
 
 
 @pytest.mark.parametrize("plan", ["halves", "data on the other's pilots", "shared"])

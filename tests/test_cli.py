@@ -483,6 +483,15 @@ def test_what_the_default_receiver_finds_in_a_slot_is_written_and_printed(slots)
     assert Path("out.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_the_constellation_of_a_slot_may_be_auto(slots):
+    printed = run("detect slots.npz -c auto -q -o out.npz --plot out.png").stdout
+    written = np.load("out.npz")
+    assert (written["bits_per_symbol"] == 2).all() and "qpsk)" in printed
+    found = ice.detect(slots["y"], ice.Grid(slots["pilots"], slots["data"]), "auto")
+    np.testing.assert_allclose(written["llr"], found.llr, rtol=1e-3, atol=1e-3)
+    run("detect slots.npz -c auto -q -o out.csv")
+
+
 @pytest.mark.parametrize("layout", ["--channel rayleigh", "--subcarriers 12"])
 def test_error_rates_against_the_textbook(capture, layout):
     "QPSK on one Rayleigh antenna, with the channel known, gets (1 - sqrt(g / (2 + g))) / 2 wrong."

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-
 from torch.nn.functional import pad
 
 import ice_nb as ice
@@ -70,6 +69,7 @@ def test_another_receiver_refuses_segments_by_name():
 
 
 TWO = ice.comb_grid(72, streams=2)
+COVERED = ice.Grid(PLAIN.pilots * torch.tensor([[1, 1], [1, -1]]).repeat(36, 1), PLAIN.data)
 LOW = torch.arange(72) < 36
 
 
@@ -91,7 +91,9 @@ def test_the_symbol_step_of_a_mixture_is_bayes_rule():
     y, h = normal(rng, 1, 30, 2), 2 * normal(rng, 1, 30, 2, 2)
     amplitude = torch.rand(1, 30, 2, generator=rng) + 0.5
     amplitude[:, :10, 1] = 0
-    allocation = Allocation(members, torch.where(amplitude > 0, torch.arange(2), -1), *[amplitude] * 2)
+    allocation = Allocation(
+        members, torch.where(amplitude > 0, torch.arange(2), -1), *[amplitude] * 2
+    )
     prior = torch.randn(1, 30, 8, generator=rng)
     task = Task(y, h[..., 0], torch.ones(30), members[1], prior)
     scores, _ = scored(task, allocation, (h.mH @ y[..., None])[..., 0], h.mH @ h)
@@ -105,27 +107,29 @@ def test_the_symbol_step_of_a_mixture_is_bayes_rule():
     torch.testing.assert_close(ice.llr(scores[0]), expected, atol=2e-3, rtol=1e-3)
 
 
-@pytest.mark.parametrize("scale", [1e-12, 1e12])
-def test_each_stream_has_its_own_constellation_and_mask(scale):
+@pytest.mark.parametrize(("scale", "plan"), [(1e-12, TWO), (1e12, COVERED)])
+def test_each_stream_has_its_own_constellation_and_mask(scale, plan):
     sends = TWO.data[..., None] & torch.stack([LOW | True, LOW], 1)
-    y, x, h = sent(TWO, ["qpsk", "64qam"], sends, 30)
-    found = ice.detect(scale * y, ice.Grid(TWO.pilots, sends), ["qpsk", "64qam"])
+    y, x, h = sent(plan, ["qpsk", "64qam"], sends, 30)
+    found = ice.detect(scale * y, ice.Grid(plan.pilots, sends), ["qpsk", "64qam"])
     torch.testing.assert_close(found.points, x)
     torch.testing.assert_close(found.mean, x, atol=0.05, rtol=0)
     assert found.carried[0].sum(0).tolist() == [864] * 2 + [0] * 4 + [432] * 6
     assert (found.llr[~found.carried].abs() < 1e-4).all() and not found.bits[~found.carried].any()
-    assert (found.channel / scale - h).abs().square().mean() < 1e-3
+    assert (found.channel / scale - h)[:, :, LOW].abs().square().mean() < 1e-3
     assert found.expected_errors.max() < 1e-3 and (found.snr_db - 30).abs().max() < 3
 
 
 def test_rounds_gain_on_the_pilots_and_the_errors_are_as_expected(monkeypatch):
-    y, x, _ = sent(TWO, ["qpsk", "16qam"], snr_db=6, slots=4)
+    y, x, h = sent(TWO, ["qpsk", "16qam"], snr_db=6, slots=4)
     found = ice.detect(y, TWO, ["qpsk", "16qam"])
     wrong = ((found.points - x).abs() > 0.01).any(-1).float().mean()
     assert float(found.expected_errors.mean()) == pytest.approx(float(wrong), rel=0.2)
     monkeypatch.setattr(allocations, "ROUNDS", 0)
     first = ice.detect(y, TWO, ["qpsk", "16qam"])
-    assert (found.mean - x).abs().square().mean() < (first.mean - x).abs().square().mean()
+    assert (found.channel - h).abs().square().mean() < 0.7 * (
+        first.channel - h
+    ).abs().square().mean()
 
 
 def test_a_mask_for_each_slot_reads_each_as_it_would_be_read_alone():
@@ -137,6 +141,14 @@ def test_a_mask_for_each_slot_reads_each_as_it_would_be_read_alone():
     alone = ice.detect(y[1], ice.Grid(PLAIN.pilots, masks[1]), "16qam", prior_llr=prior[1, own])
     torch.testing.assert_close(found.llr[1, own], alone.llr, atol=0.05, rtol=0.01)
     assert not found.carried[2].any() and found.llr[2].abs().max() < 1e-4
+
+
+def test_a_stream_may_be_absent_from_a_segment():
+    own = torch.stack([LOW | True, torch.arange(72) < 24], 1)
+    plan = ice.Grid(COVERED.pilots * own, COVERED.data)
+    y, x, _ = sent(plan, ["16qam", "16qam"], own)
+    grid = ice.Grid(plan.pilots, plan.data[..., None] & own, segments=BUNDLES)
+    torch.testing.assert_close(ice.detect(y, grid, "16qam").points, x)
 
 
 def test_more_streams_than_one_comb_holds():

@@ -4,13 +4,14 @@
 
 # %% auto #0
 __all__ = ['RULED_OUT', 'ROUNDS', 'QUIETEST', 'CHANCE', 'Part', 'groups_of', 'channel_alone', 'union', 'widened', 'mixtures',
-           'soft', 'scored', 'Noise', 'noise_of', 'match', 'in_rounds', 'tested', 'blank', 'ordinary_parts', 'fill',
+           'soft', 'scored', 'DataNoise', 'noise_of', 'match', 'in_rounds', 'tested', 'blank', 'ordinary_parts', 'fill',
            'finished', 'Allocated']
 
 # %% ../../nbs/detection/allocations.ipynb #59340536
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
+from operator import itemgetter
 
 import torch
 from torch import Tensor
@@ -20,8 +21,7 @@ from ..checks import generator
 from .blocks import block_numbers, infer_allocation, separated
 from .detector import AUTO, MASKS, MIXED, NO_DATA, Detector, Task
 from .fit import Diagnosis, diagnose
-from .grids.alphabet import Matched, alphabet
-from .grids.symbols import final_scores, soft_symbols
+from .grids.symbols import Matched, alphabet, final_scores, soft_symbols
 from .result import Allocation, Detection, map_batch
 from .segments import pooled, read_together
 from ..posterior import power
@@ -144,7 +144,7 @@ CHANCE = 2.0  # Standard deviations by which a symbol's residual may pass the sl
 
 
 @dataclass(frozen=True)
-class Noise:
+class DataNoise:
     covariance: Tensor  # `(batch, antennas, antennas)`
     excess: Tensor  # A factor of at least 1 for each data element, `(batch, data)`
 
@@ -154,14 +154,14 @@ class Noise:
         return torch.einsum("bij,bnjk->bnik", root, v) / self.excess.sqrt()[..., None, None]
 
 
-def noise_of(columns: Tensor, symbol: Tensor) -> Noise:
+def noise_of(columns: Tensor, symbol: Tensor) -> DataNoise:
     "From the residuals and H C^(1/2) side by side, and the OFDM `symbol` of each element."
     batch, count, antennas = columns.shape[:3]
     eye = torch.eye(antennas, device=columns.device)
     sample = torch.einsum("bnik,bnjk->bij", columns, columns.conj()) / count
     level = sample.diagonal(0, 1, 2).real.mean(1)[:, None, None]
     shrunk = sample + (level * eye - sample) * antennas / (count + antennas) + QUIETEST * eye
-    noise = Noise(shrunk, level.new_ones(batch, count))
+    noise = DataNoise(shrunk, level.new_ones(batch, count))
     energy = power(noise.whiten(columns)).sum((2, 3))
     sizes = (antennas * symbol.bincount()).clamp_min(1)
     means = energy.new_zeros(batch, len(sizes)).index_add_(1, symbol, energy) / sizes
@@ -176,7 +176,7 @@ def _root(covariance: Tensor) -> Tensor:
     return torch.where(failed[..., None, None] > 0, 0, root)
 
 # %% ../../nbs/detection/allocations.ipynb #659c1b25
-def match(noise: Noise, y: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
+def match(noise: DataNoise, y: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
     "The matched filter and the Gram matrix of each data element, in white noise."
     white = noise.whiten(torch.cat([y[..., None], h], -1))
     products = (white[..., 1:, None].conj() * white[..., None, :]).sum(2)
@@ -197,7 +197,7 @@ def in_rounds(estimator: Detector, task: Task) -> Detection:
     assert first.snr_db is not None and task.allocation is not None
     level = power(channel).flatten(1).mean(1) / 10 ** (first.snr_db / 10) + QUIETEST
     eye = torch.eye(task.y.shape[-1]).to(task.y)
-    noise = Noise(level[:, None, None] * eye, level.new_ones(len(level), len(symbol)))
+    noise = DataNoise(level[:, None, None] * eye, level.new_ones(len(level), len(symbol)))
     allocation = task.allocation
     for done in range(ROUNDS + 1):
         h = channel[:, task.data]
@@ -388,7 +388,7 @@ class Allocated(Detector):
         results = iter(read_together(self.inner, [part for own in parts for *_, part in own]))
         for slot, own in enumerate(parts):
             if own:
-                whole = map_batch(lambda tensor, slot=slot: tensor[slot], found)
+                whole = map_batch(itemgetter(slot), found)
                 fill(whole, own, [next(results) for _ in own])
         return finished(task, found)
 

@@ -60,7 +60,12 @@ def _blocks(ax: Axes, found: Detection) -> None:
         dots = torch.stack([subcarrier[own], 20 * allocation.amplitude[own].log10()]).unique(dim=1)
         if own.any():
             ax.scatter(
-                *dots, s=14, marker="s", color=f"C{number}", label=constellation.name.upper()
+                dots[0],
+                dots[1],
+                s=14,
+                marker="s",
+                color=f"C{number}",
+                label=constellation.name.upper(),
             )
     if ax.collections:
         ax.legend(fontsize="small")

@@ -7,7 +7,10 @@ __all__ = ['Segment', 'cut_out', 'read_together', 'pooled', 'read_segments', 'Se
 
 # %% ../../nbs/detection/segments.ipynb #1c304495
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import torch
@@ -58,6 +61,10 @@ def cut_out(task: Task, labels: Tensor) -> list[Segment]:
     return segments
 
 
+def _share_of(tick: Callable[[float], object], whole: float, share: float) -> None:
+    tick(whole * share)
+
+
 def read_together(inner: Detector, tasks: list[Task]) -> list[Detection]:
     "The results of tasks with one number of slots. Those with the same plan go as one batch."
     alike = defaultdict(list)
@@ -74,12 +81,12 @@ def read_together(inner: Detector, tasks: list[Task]) -> list[Detection]:
             y=torch.cat([task.y for task in group]),
             pilots=torch.cat([task.pilots.expand(slots, -1, -1, -1) for task in group]),
             prior_llr=torch.cat(priors) if priors else None,
-            tick=lambda share, group=group: group[0].tick(share * len(group) / len(tasks)),
+            tick=partial(_share_of, group[0].tick, len(group) / len(tasks)),
         )
         found = inner.detect(batch)
         for place, number in enumerate(numbers):
             rows = slice(place * slots, (place + 1) * slots)
-            results[number] = map_batch(lambda tensor, rows=rows: tensor[rows], found)
+            results[number] = map_batch(itemgetter(rows), found)
     return [results[number] for number in range(len(tasks))]
 
 # %% ../../nbs/detection/segments.ipynb #6b220426

@@ -96,7 +96,7 @@ class GridDetector(Detector):
             alone = [self.detect(task.part(slice(i, i + 1))) for i in range(len(task.y))]
             return map_batch(lambda *parts: torch.cat(parts), *alone)
         used = task.is_pilot[0].any(2) | task.data
-        band = occupied(used)
+        band = occupied(used | ~task.data.any())  # With no data, the channel is wanted everywhere
         y = (task.y * used[..., None])[:, :, band].permute(0, 3, 1, 2)
         y, scale = unit_power(y.contiguous(), used.sum() * y.shape[1])
         layout = Layout(

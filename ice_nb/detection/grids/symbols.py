@@ -137,7 +137,7 @@ def _scores(matched: Matched, letters: Alphabet) -> Iterator[tuple[Any, Tensor]]
     features = _numbers(2 * matched.z, -matched.gram)
     features = torch.cat([features, torch.ones_like(features[:, :1])], 1)
     room = (SCORES_ON_CPU if features.is_cpu else SCORES_ON_GPU) // len(table)
-    slots = max(1, room // elements)
+    slots = max(1, room // max(elements, 1))
     for slot, first in itertools.product(range(0, batch, slots), range(0, elements, room)):
         part = (slice(slot, slot + slots), ..., slice(first, first + room))
         yield part, (table @ features[part]).unflatten(1, [len(letters.points)] * streams)
