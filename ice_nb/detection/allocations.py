@@ -382,8 +382,8 @@ class Allocated(Detector):
         parts = [ordinary_parts(slot, self.inner.most_streams) for slot in slots]
         odd = [slot for slot, own in enumerate(parts) if not own]
         if odd and not task.auto:
-            rest = in_rounds(self.estimator, task.part(odd))
             rows = torch.tensor(odd, device=task.y.device)
+            rest = in_rounds(self.estimator, task.part(rows))
             map_batch(lambda into, part: into.index_copy_(0, rows, part.clone()), found, rest)
         results = iter(read_together(self.inner, [part for own in parts for *_, part in own]))
         for slot, own in enumerate(parts):
