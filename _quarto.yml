@@ -89,6 +89,7 @@ website:
       - section: Guides
         contents:
           - guides/detect_your_capture.ipynb
+          - guides/real_grids.ipynb
           - guides/wifi_packets.ipynb
           - guides/train_on_your_channels.ipynb
           - guides/add_a_channel_model.ipynb

@@ -187,9 +187,19 @@ def test_auto_reads_an_ordinary_slot_as_if_it_had_been_told():
     assert found.bits[found.carried].equal(ice.detect(slots.y, TWO, "16qam").bits.flatten())
 
 
+def test_auto_is_not_sure_that_a_narrow_neighbour_is_data():
+    y, _, _ = sent(PLAIN, ["qpsk"], LOW[:, None], antennas=1)
+    y[:, :, 60:] += 0.5 * normal(generator(2), 2, 14, 12, 1)
+    found = ice.detect(y, PLAIN, "auto").allocation
+    wrong = found.bits[..., 0] != 2 * LOW.repeat(12)
+    assert wrong.float().mean() < 0.1 and (found.confidence[wrong] < 0.5).all()
+
+
 def test_auto_is_in_doubt_where_it_cannot_tell():
     found = ice.detect(drawn(PLAIN, "64qam", 3).y, PLAIN, "auto")
     assert found.allocation.confidence.mean() < 0.8
+    crowded = ice.detect(drawn(TWO, "qpsk", antennas=1, slots=1).y, TWO, "auto").allocation
+    assert (crowded.choice >= 0).all() and crowded.confidence.max() < 0.5
 
 
 @pytest.mark.parametrize("segments", [None, BUNDLES])

@@ -4,8 +4,8 @@
 
 # %% auto #0
 __all__ = ['RULED_OUT', 'ROUNDS', 'QUIETEST', 'CHANCE', 'Part', 'groups_of', 'channel_alone', 'union', 'widened', 'mixtures',
-           'soft', 'scored', 'DataNoise', 'noise_of', 'match', 'in_rounds', 'tested', 'blank', 'ordinary_parts', 'fill',
-           'finished', 'Allocated']
+           'soft', 'scored', 'DataNoise', 'noise_of', 'by_subcarrier', 'match', 'in_rounds', 'tested', 'blank',
+           'ordinary_parts', 'fill', 'finished', 'Allocated']
 
 # %% ../../nbs/detection/allocations.ipynb #59340536
 import math
@@ -15,10 +15,10 @@ from operator import itemgetter
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import avg_pool1d, pad
 
 from ..checks import generator
-from .blocks import block_numbers, infer_allocation, separated
+from .blocks import BLOCK, block_numbers, infer_allocation, separated
 from .detector import AUTO, MASKS, MIXED, NO_DATA, Detector, Task
 from .fit import Diagnosis, diagnose
 from .grids.symbols import Matched, alphabet, final_scores, soft_symbols
@@ -168,6 +168,21 @@ def noise_of(columns: Tensor, symbol: Tensor) -> DataNoise:
     return replace(noise, excess=(means - CHANCE * sizes.rsqrt()).clamp_min(1)[:, symbol])
 
 
+def by_subcarrier(noise: DataNoise, task: Task, channel: Tensor) -> DataNoise:
+    "`noise`, raised wherever the pilots within a block's width show more."
+    at = task.is_pilot.any(-1) & ~task.data
+    residual = (task.y - _signal(channel, task.pilots)) * at[..., None]
+    plain = replace(noise, excess=noise.excess.new_ones(1, 1))
+    energy = power(plain.whiten(residual.flatten(1, 2)[..., None])).view(residual.shape)
+    counts = at[..., None].expand_as(energy).to(energy)
+    sums = torch.stack([energy, counts], 1).sum((2, 4))
+    total, size = avg_pool1d(sums, BLOCK + 1, 1, BLOCK // 2).mul(BLOCK + 1).clamp_min(1).unbind(1)
+    chance = CHANCE * size.rsqrt()
+    rise = (total / size - 1 - chance) * (1 + chance)  # Few pilots may also understate a real rise
+    excess = 1 + rise[:, task.data.nonzero()[:, 1]]
+    return replace(noise, excess=torch.maximum(noise.excess, excess))
+
+
 def _root(covariance: Tensor) -> Tensor:
     "A square root of each covariance, which rounding may have left a little indefinite."
     size = covariance.diagonal(0, -1, -2).real.sum(-1)[..., None, None]
@@ -202,7 +217,7 @@ def in_rounds(estimator: Detector, task: Task) -> Detection:
     for done in range(ROUNDS + 1):
         h = channel[:, task.data]
         y = task.y[:, task.data] - _signal(h, pilots[:, task.data])  # Less other streams' pilots
-        z, gram = match(noise, y, h)
+        z, gram = match(by_subcarrier(noise, task, channel), y, h)
         if task.auto and done % 2 == 0:
             allocation = infer_allocation(task, z, gram)
         if done == ROUNDS:

@@ -141,6 +141,8 @@ def infer_allocation(task: Task, z: Tensor, gram: Tensor) -> Allocation:
     occupied = posterior[..., 1:].view(table.shape)
     confidence, choice = torch.cat([posterior[..., :1], occupied.sum(-1)], -1).max(-1)
     choice = choice - 1
+    crowded = (choice >= 0) & ((choice >= 0).sum(-1, keepdim=True) > task.y.shape[-1])
+    confidence = torch.where(crowded, 1 / len(candidates), confidence)
 
     chosen = choice.clamp_min(0)[..., None, None]
     rung = occupied.take_along_dim(chosen, -2)[..., 0, :].argmax(-1)

@@ -41,37 +41,32 @@ def _constellation(ax: Axes, found: Detection) -> None:
     for stream in values.T:
         ax.scatter(stream.real, stream.imag, s=size, alpha=0.6, linewidths=0)
     points = found.constellation.points
-    if found.allocation is not None:  # Only those that were sent
-        points = torch.view_as_complex(torch.view_as_real(found.points.flatten()).unique(dim=0))
-    ax.scatter(points.real, points.imag, marker="+", color="black", s=16, linewidths=0.6)
-    reach = 1.4 * float(points.abs().max()) or 1
+    reach = 1.4 * float(points.abs().max())
+    if found.allocation is None:
+        ax.scatter(points.real, points.imag, marker="+", color="black", s=16, linewidths=0.6)
+    else:  # The points of several constellations and powers would hide the samples
+        reach *= float(found.allocation.amplitude.max()) or 1
     ax.set(xlim=(-reach, reach), ylim=(-reach, reach), aspect="equal")
     ax.set(xlabel="In phase", ylabel="Quadrature")
     ax.set_title("Soft symbols" if found.equalized is None else "Equalised symbols")
 
 
 def _blocks(ax: Axes, found: Detection) -> None:
-    "The power that each stream sends on each subcarrier, coloured by its constellation."
+    "A row for each stream. Colour is the constellation, and height the amplitude."
     assert found.allocation is not None
     allocation = found.allocation
-    subcarrier = found.positions[:, 1, None].expand_as(allocation.choice)
+    subcarriers = found.positions[:, 1]
+    heights = 0.4 * allocation.amplitude / allocation.amplitude.max()
     for number, constellation in enumerate(allocation.constellations):
-        own = allocation.choice == number
-        dots = torch.stack([subcarrier[own], 20 * allocation.amplitude[own].log10()]).unique(dim=1)
-        if own.any():
-            ax.scatter(
-                dots[0],
-                dots[1],
-                s=14,
-                marker="s",
-                color=f"C{number}",
-                label=constellation.name.upper(),
-            )
-    if ax.collections:
-        ax.legend(fontsize="small")
-    low, high = ax.get_ylim()
-    ax.set(title="Blocks", xlabel="Subcarrier", ylabel="Power (dB)")
-    ax.set(xlim=(0, int(subcarrier.max()) + 1), ylim=(min(low, -4), max(high, 4)))
+        element, stream = (allocation.choice == number).nonzero().T
+        if len(element):
+            bars = torch.stack([subcarriers[element], stream, heights[element, stream]])
+            x, y, half = bars.unique(dim=1)
+            ax.bar(x, 2 * half, 1, y - half, color=f"C{number}", label=constellation.name.upper())
+    if ax.containers:
+        ax.legend(fontsize="x-small", ncols=2, loc="upper center", columnspacing=0.5)
+    ax.set(title="Blocks", xlabel="Subcarrier", ylabel="Stream", yticks=range(found.streams))
+    ax.set(xlim=(-1, int(subcarriers.max()) + 1), ylim=(-0.5, 1.25 * found.streams - 0.5))
 
 
 def _channel(ax: Axes, channel: Tensor) -> None:
