@@ -33,7 +33,7 @@ NOTEBOOKS = Path(__file__).resolve().parents[1] / "nbs"
 # By the name that the examples give each.
 PACKAGES = {"ice": ice_nb, "correlated": correlated, "detection": detection}
 # Public classes that callers are handed, and do not build.
-HANDED = {"Detection", "Distortion", "NoSlotFound", "Spectrum"}
+HANDED = {"Allocation", "Detection", "Distortion", "NoSlotFound", "Spectrum"}
 HEADING = re.compile(r"## `(\w+)`")
 MISSING = "[No description]{.missing}"  # The browser check fails on this class
 SIGNATURE_COLUMNS = 88

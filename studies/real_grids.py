@@ -57,6 +57,7 @@ AUTO = {
     "One allocation of 256-QAM": (0, 1, 2, 3, 23),
     "Runs of 1 to 8 blocks, up to 16-QAM": (8, 1, 2, 1, 10),
     "Runs of 1 to 8 blocks, up to 256-QAM": (8, 1, 2, 3, 23),
+    "The same at a low SNR": (8, 1, 2, 3, 15),
     "Each block its own, up to 256-QAM": (1, 1, 2, 3, 23),
     "Two streams, runs of 1 to 8 blocks, up to 64-QAM": (8, 2, 4, 2, 15),
 }
@@ -203,7 +204,7 @@ def lte_map(path: Path) -> pd.DataFrame:
     return pd.DataFrame(columns, index).round(2).reset_index()
 
 
-def main(folder: Path | None = None, slots: int = 16, smoke: bool = False) -> None:
+def main(folder: Path | None = None, slots: int = 12, smoke: bool = False) -> None:
     run = Experiment(__file__, smoke, data=folder)
     if folder is not None:
         run.write("real_grids_lte", lte_map(next(folder.rglob("lte_1815.3MHz_19.2MSps.ci8"))))
