@@ -105,6 +105,7 @@ website:
               - links/grid.ipynb
               - links/slots.ipynb
               - links/measured.ipynb
+              - links/slot_sources.ipynb
               - links/impairments.ipynb
               - links/converters.ipynb
               - links/ofdm.ipynb
@@ -197,7 +198,7 @@ website:
           - section: Experiments
             contents:
               - experiment/training.ipynb
-              - experiment/readers.ipynb
+              - experiment/slot_scores.ipynb
               - experiment/causality.ipynb
               - experiment/named_links.ipynb
               - experiment/evaluation.ipynb

@@ -41,6 +41,9 @@ if TYPE_CHECKING:
     from ice_nb.links.link import scenario as scenario
     from ice_nb.links.measured import Measured as Measured
     from ice_nb.links.ofdm import Ofdm as Ofdm
+    from ice_nb.links.slot_sources import MeasuredSlots as MeasuredSlots
+    from ice_nb.links.slot_sources import RecordedSlots as RecordedSlots
+    from ice_nb.links.slot_sources import SlotLink as SlotLink
     from ice_nb.links.slots import Multipath as Multipath
     from ice_nb.links.slots import TimingOffset as TimingOffset
     from ice_nb.links.standard import CDL as CDL
@@ -75,6 +78,7 @@ _PUBLIC = {
     "links.link": "Link scenario",
     "links.measured": "Measured",
     "links.ofdm": "Ofdm",
+    "links.slot_sources": "MeasuredSlots RecordedSlots SlotLink",
     "links.slots": "Multipath TimingOffset",
     "posterior": "known_channel_log_posterior",
     "receivers.receiver": "Receiver",

@@ -263,7 +263,7 @@ RESTS_ON = {
     "studies/recordings.py found": ["finding"],
     "studies/sat.py": ["single_layer"],
     "studies/ship.py": BOTH_MODELS,
-    "studies/slot_reader.py": ["slots", "slot_baselines"],
+    "studies/fine_tuning.py": ["packets", "slots"],
     "studies/slots.py": ["slots", "uplink"],
     "studies/slots.py --rivals": ["uplink"],
     "studies/universal_scores.py": FRAMES,

@@ -306,7 +306,10 @@ class RatesOptions(RunOptions, DrawOptions):
     model_class: str | None = Option(None, help=_CLASS)
 
 # %% ../../nbs/cli/main.ipynb #9b5c352a
-_PRESET = "A preset, such as predictive, scale-free, gpt2, rnn or cnn; or your own FILE.py:CLASS."
+_PRESET = (
+    "A preset, such as predictive, slots, scale-free, gpt2, rnn or cnn; or your FILE.py:CLASS."
+)
+_SLOTS = "Use OFDM slots: their number of subcarriers, or a file with pilots and data."
 _START = "Fine-tune this shipped model or run folder, in place of a preset."
 _OWN_CHANNEL = f"{CHANNELS} By default, the model's own scenario."
 _OWN_POINTS = "A name or a file. By default, the model's."
@@ -326,6 +329,7 @@ class TrainOptions(RunOptions, LinkOptions):
     constellation: str = Option("qpsk", "--constellation", "-c", help=_POINTS)
     snr_db: str | None = Option(None, help=_SNR)
     streams: int = whole(1, _STREAMS)
+    grid: str | None = Option(None, help=_SLOTS)
     test_channel: str | None = Option(None, help=_TEST)
     model: str = Option("predictive", help=_PRESET)
     start_from: str | None = Option(None, help=_START)
@@ -347,7 +351,8 @@ class EvaluateOptions(RunOptions, LinkOptions):
     """Compare a receiver with the baselines, as the paper does.
 
     Each receiver is told every earlier symbol of the frame, so these are not the error rates of a
-    real link. For those, from pilots alone, see `ice-nb error-rates`.
+    real link. For those, from pilots alone, see `ice-nb error-rates`. Slots are read from their
+    pilots alone.
     """
 
     model: str = Argument(help=MODELS)
@@ -355,6 +360,7 @@ class EvaluateOptions(RunOptions, LinkOptions):
     constellation: str | None = Option(None, "--constellation", "-c", help=_OWN_POINTS)
     snr_db: str | None = Option(None, help="One value, or LOW,HIGH. By default, the model's.")
     streams: int | None = whole(None, "Transmit streams. By default, the model's.")
+    grid: str | None = Option(None, help=_SLOTS)
     test_channel: str | None = Option(None, help=_TEST)
     model_class: str | None = Option(None, help=_CLASS)
     output: str | None = Option(None, "--output", "-o", help=_FOLDER)

@@ -24,28 +24,26 @@ from ice_nb.cli.main import (
     read_settings,
     read_snr,
 )
-from ..experiment.named_links import make_link
-from ..experiment.report import check_settings, check_test_link, report
-from ..experiment.store import shipped
-from ..links.link import SCENARIOS, Link, describe
+from ..experiment.report import check_settings, make_links, report
+from ..experiment.store import BROAD_LINK, shipped
+from ..experiment.training import needs_slots
+from ..links.link import SCENARIOS, describe
 from ..signals import as_constellation
 from ..storage import output_folder
 
 # %% ../../nbs/cli/training.ipynb #e94f4283
-def _links(options: TrainOptions | EvaluateOptions, snr_db: Any, frames: int) -> tuple[Link, Link]:
-    "The training link and the test link."
-    given: Any = options  # `evaluate` has filled in what it was not told.
-    reading = (given.length, given.variable, given.axes, given.streams)
-    link = test_link = make_link(given.channel, given.constellation, snr_db, *reading)
-    if given.test_channel is not None:
-        test_link = make_link(given.test_channel, link.constellation, link.snr_db, *reading)
-    check_test_link(link, test_link, frames)
-    return link, test_link
+def _links(options: Any, snr_db: Any, frames: int, on_slots: bool) -> tuple[Any, Any]:
+    "The training link and the test link. `evaluate` has filled in what it was not told."
+    channels = (options.channel, options.test_channel)
+    reading = (options.length, options.variable, options.axes, options.streams)
+    return make_links(
+        *channels, options.constellation, snr_db, reading, frames, on_slots, options.grid
+    )
 
 
 def _report(
     receiver: Any,
-    links: tuple[Link, Link],
+    links: tuple[Any, Any],
     frames: int,
     folder: Any,
     options: TrainOptions | EvaluateOptions,
@@ -54,12 +52,16 @@ def _report(
     if not options.quiet:
         typer.echo("Evaluating beside the baselines...", err=True)
     results = report(receiver.to(options.device), link, test_link, frames, options.seed, folder)
-    rows = results.summary.query("context == 'all'").set_index("receiver").rename_axis(None)
-    typer.echo(
-        f"{test_link}, {test_link.channel.antennas} antenna(s): "
-        f"mean over {rows.examples.iloc[0]} examples in {rows.frames.iloc[0]:,} frames"
-    )
-    scores = rows.filter(regex="^(cross_entropy|accuracy|gap)")
+    if "slots" in results.summary:
+        rows = results.summary.set_index(["context", "receiver"]).rename_axis([None, None])
+        typer.echo(f"{test_link}: nats for each bit in {rows.slots.iloc[0]:,} slots")
+    else:
+        rows = results.summary.query("context == 'all'").set_index("receiver").rename_axis(None)
+        typer.echo(
+            f"{test_link}, {test_link.channel.antennas} antenna(s): "
+            f"mean over {rows.examples.iloc[0]} examples in {rows.frames.iloc[0]:,} frames"
+        )
+    scores = rows.filter(regex="^(cross_entropy|accuracy|ber$|gap)")
     typer.echo(scores.to_string(float_format="{:.4f}".format))
     if results.folder:
         typer.echo(f"Tables and figures: {results.folder}")
@@ -71,7 +73,8 @@ def train(
     "Run `ice-nb train`."
     frames = integer("test_frames", options.test_frames, 2)
     changes = check_settings("--set", read_settings("--set", options.settings))
-    links = _links(options, read_snr(options.snr_db), frames)
+    on_slots = needs_slots(options.model, options.start_from)
+    links = _links(options, read_snr(options.snr_db), frames, on_slots)
     receiver = ice_nb.train(
         links[0],
         None if options.run_dir is None else output_folder("run_dir", options.run_dir),
@@ -121,16 +124,19 @@ def evaluate(
     frames = integer("frames", options.frames, 2)
     folder = None if options.output is None else output_folder("--output", options.output)
     receiver = load_model(options.model, options.model_class)
-    own = {} if receiver is None else receiver.info["link"]
+    own = {} if receiver is None else receiver.info.get("link", {})
+    on_slots = receiver is not None and "frames" not in receiver.model.layouts
     if options.channel is None:
         options.channel = _own_scenario(options.model, own)
-        options.length = own["length"] if options.length is None else options.length
+        if options.length is None and not on_slots:
+            options.length = own["length"]
     if options.streams is None:
         options.streams = 1 if receiver is None else receiver.model.streams or 1
     options.constellation = options.constellation or _own_constellation(options.model, own)
     snr_db = own.get("snr_db") if options.snr_db is None else read_snr(options.snr_db)
-    links = _links(options, snr_db, frames)
-    _report(receiver or ice_nb.baseline(options.model, links[0]), links, frames, folder, options)
+    links = _links(options, snr_db, frames, on_slots)
+    told = getattr(links[0], "link", links[0])
+    _report(receiver or ice_nb.baseline(options.model, told), links, frames, folder, options)
 
 # %% ../../nbs/cli/training.ipynb #2120b4f3
 def _training_link(link: dict[str, Any]) -> str:
@@ -149,7 +155,7 @@ def models(
             "architecture": receiver.info["architecture"],
             "parameters": f"{receiver.info['parameters']:,}",
             "antennas": receiver.model.antennas or "any",
-            "trained on": _training_link(receiver.info["link"]),
+            "trained on": _training_link(receiver.info.get("link", BROAD_LINK)),
         }
     typer.echo(pd.DataFrame(rows).T.to_string())
     if not options.names:

@@ -19,9 +19,11 @@ from torch import Tensor, nn
 
 from ..checks import choice, flag, generator, integer
 from .causality import refuse_peeking
+from .slot_scores import score_slots
 from .store import load, shipped
 from ..links.link import Frames, Link
 from ..links.measured import Measured
+from ..links.slot_sources import RecordedSlots, SlotLink, as_sources, is_slots
 from ..posterior import Belief, power
 from ..receivers.exact import BASELINES, CLASSICAL, MAX_LENGTH, baseline
 from ..receivers.receiver import Receiver
@@ -237,16 +239,36 @@ def score(
     return Scores(values, torch.cat(numbers), contexts)
 
 
+def _without_channel(link: Link, source: str | Path) -> Receiver:
+    if source == "lmmse":
+        raise ValueError(
+            "lmmse needs the channel's correlation, which recorded samples do not give"
+        )
+    return find_receiver(source, link)
+
+
 def evaluate(
     # A dictionary from labels to receivers, or a list. Each is a `Receiver`, a function of
     # `Frames`, a run folder, or the name of a shipped model or a baseline
     receivers: Receivers,
-    link: Link,  # Where the frames come from
-    frames: int = 10_000,  # For each context, on average
+    # Where the frames come from. For slots, a `SlotLink`, `RecordedSlots` or a list of those: a
+    # function is then called like `detect`, and the scores are for one bit, at each SNR
+    link: Link | SlotLink | list[SlotLink],
+    frames: int = 10_000,  # For each context, on average; or slots for each SNR
     length: int | None = None,  # Positions in a frame. By default, the link's
     seed: int = 0,  # Test frames never coincide with training frames, even for the same seed
     by_position: bool = True,  # False averages over the positions
 ) -> pd.DataFrame:  # `cross_entropy`, `accuracy`, `mse` and `gap`, each with its `_ci`
     "Score receivers, feeding back the true symbols. From pilots alone, use `error_curves`."
     by_position = flag("by_position", by_position)
-    return score(receivers, link, frames, length, seed).table(by_position)
+    if isinstance(link, Link) and not is_slots(link):
+        return score(receivers, link, frames, length, seed).table(by_position)
+    if length is not None:
+        raise ValueError("length must be left out for slots, whose grid gives it")
+
+    def receivers_for(test: SlotLink) -> dict[str, Any]:
+        if isinstance(test, RecordedSlots):
+            return by_label(receivers, partial(_without_channel, test.link))
+        return by_label(receivers, partial(find_receiver, link=test.link))
+
+    return score_slots(receivers_for, as_sources(link), integer("frames", frames, 2), seed)

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['ROUNDING', 'CHANNELS', 'MODEL_SNR_DB', 'HARDWARE', 'LONGEST_DEFAULT', 'FEW_SYMBOLS', 'read_constellation',
-           'pilot_unit', 'mixed_multipath', 'make_link']
+           'pilot_unit', 'mixed_multipath', 'make_link', 'make_slots']
 
 # %% ../../nbs/experiment/named_links.ipynb #0b7e3e90
 import inspect
@@ -17,13 +17,15 @@ from typing import Any
 import numpy as np
 
 from ..checks import choice, complex_tensor, integer
-from ..files.reading import find_array, is_vector, read_array
+from ..files.reading import find_array, is_vector, read_array, variables
 from ..links.channels import Channel, Mixture, Rayleigh
 from ..links.converters import Quantized
+from ..links.grid import Grid
 from ..links.hardware import Amplifier, ClockOffset, IQImbalance, Waveform
 from ..links.impairments import FrequencyOffset, PhaseNoise
 from ..links.link import SCENARIOS, Link, scenario
 from ..links.measured import Measured
+from ..links.slot_sources import NOT_SLOTS, MeasuredSlots, RecordedSlots, SlotLink, usual_grid
 from ..links.slots import Multipath, TimingOffset
 from ..links.standard import CDL, TDL
 from ..parameters import as_value
@@ -179,6 +181,18 @@ def _measured(path: Path, variable: str | None, axes: str | None, streams: int) 
     return gains
 
 
+def _slot_array(path: Path, variable: str | None, axes: str | None, streams: int) -> np.ndarray:
+    want = ["slots", "symbols", "subcarriers", "antennas"] + ["streams"] * (streams > 1)
+    stored = find_array(path, variable, option="variable")
+    named_as_frames = axes is not None and re.search("frames|length", str(axes))
+    if named_as_frames or (axes is None and len(stored.shape) < len(want)):
+        raise ValueError(
+            f"{stored}, of shape {stored.shape}, seems to hold frames. {NOT_SLOTS} If these are "
+            "slots, name their axes, as in axes='slots,symbols,subcarriers'."
+        )
+    return read_array(path, variable, axes, want=want)
+
+
 def make_link(
     channel: str | Path,  # A scenario's or a channel model's name, or a file of measured gains
     constellation: str | Path | Constellation = "qpsk",  # A name, or a file of points
@@ -188,13 +202,16 @@ def make_link(
     axes: str | None = None,  # The order of its axes, if that is not frames,length,antennas
     streams: int = 1,  # Transmit streams. A file has them on its last axis
     settings: Mapping[str, Any] | None = None,  # Of a named channel, such as `antennas`
+    of_slots: bool = False,  # Whether a file holds slots, and not frames
 ) -> Link:
     "The link that a user's words describe."
     points, _ = read_constellation(constellation)
     streams = integer("streams", streams)
     path = as_path("channel", channel)
     if (last := re.fullmatch(r"(.+)\+([A-Za-z][\w-]*(:.*)?)", str(path))) and not path.is_file():
-        link = make_link(last[1], points, snr_db, length, variable, axes, streams, settings)
+        link = make_link(
+            last[1], points, snr_db, length, variable, axes, streams, settings, of_slots
+        )
         return _with_hardware(link, last[2])
     if not path.suffix:
         name = choice(
@@ -206,7 +223,11 @@ def make_link(
 
     if settings:
         raise ValueError(f"{', '.join(settings)} cannot be set: {path} holds measured gains")
-    gains = _measured(path, variable, axes, streams)
+    gains: Measured | MeasuredSlots
+    if of_slots:
+        gains = MeasuredSlots(_slot_array(path, variable, axes, streams), streams)
+    else:
+        gains = _measured(path, variable, axes, streams)
     if snr_db is None:
         raise ValueError(
             "snr_db must be given with measured channels: it sets the noise that is added to them"
@@ -214,3 +235,42 @@ def make_link(
     if length is None:
         length = min(gains.length, LONGEST_DEFAULT)
     return Link(gains, points, snr_db, length, path.stem)
+
+# %% ../../nbs/experiment/named_links.ipynb #7490b2c2
+def _stored_grid(path: str | Path, streams: int, unit: Callable[[Any], float]) -> Grid:
+    pilots = find_array(path, "pilots").load()
+    return Grid(pilots / unit(pilots), find_array(path, "data").load(), streams)
+
+
+def make_slots(
+    channel: str | Path,  # A channel's name, or a file of gains or of recorded slots
+    constellation: str | Path | Constellation = "qpsk",  # As for `make_link`, like the next five
+    snr_db: float | tuple[float, float] | None = None,
+    length: int | None = None,
+    variable: str | None = None,
+    axes: str | None = None,
+    streams: int = 1,
+    grid: str | Path | int | None = None,  # A number of subcarriers, or a file
+) -> SlotLink:
+    "The source of slots that a user's words describe."
+    points, scale = read_constellation(constellation)
+    unit = partial(pilot_unit, constellation=points, scale=scale)
+    path = as_path("channel", channel)
+    held = variables(path) if path.suffix and path.is_file() else {}
+    if variable in (None, "y") and {"y", "pilots"} <= held.keys():
+        if snr_db is None or (grid, length) != (None, None):
+            raise ValueError(
+                f"{path} is a recording: give snr_db, which sets the noise that is added to it, "
+                "and no grid or length"
+            )
+        y = _slot_array(path, "y", axes, 1)
+        bits = find_array(path, "bits").load()
+        return RecordedSlots(y, _stored_grid(path, streams, unit), bits, points, snr_db, path.stem)
+    link = make_link(channel, points, snr_db, length, variable, axes, streams, of_slots=True)
+    if grid is None or str(grid).isdigit():
+        return SlotLink(
+            link, usual_grid(link.channel, None if grid is None else int(str(grid)), length)
+        )
+    if length is not None:
+        raise ValueError(f"length must be left out: the grid in {grid} gives it")
+    return SlotLink(link, _stored_grid(str(grid), streams, unit))

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['PRESETS', 'OWN_PRESET', 'FINE_TUNING', 'STEPS_WITH_MIXTURE', 'MAX_WINDOW', 'SIMPLE', 'SIMPLE_WITH_MEAN', 'LANDMARKS',
            'SHORTEST', 'link_facts', 'has_mean', 'motions', 'default_size', 'configure', 'as_batch', 'batches',
-           'first_look', 'run', 'train']
+           'first_look', 'run', 'needs_slots', 'train']
 
 # %% ../../nbs/experiment/training.ipynb #9b30a19b
 import math
@@ -20,10 +20,12 @@ from torch import Tensor
 
 from ..checks import choice, flag, generator, integer, real
 from .causality import refuse_peeking
-from .store import ARCHITECTURES, OWN, assemble, build, load
+from .slots import configure_slots, slot_batches
+from .store import ARCHITECTURES, OWN, assemble, build, folder_of, load
 from ..links.converters import Converter
 from ..links.link import Frames, Link, describe
 from ..links.measured import Measured, Varied
+from ..links.slot_sources import SlotLink, as_sources, is_slots
 from ice_nb.models.own import (
     Maker,
     OwnModel,
@@ -42,7 +44,7 @@ from ..signals import noise_variance
 from ..storage import fingerprint, output_folder
 from ..training.loop import Batch, Source, fit
 from ..training.optimizers import Recipe
-from ..training.runs import default_run_dir
+from ..training.runs import default_run_dir, read_config
 
 # %% ../../nbs/experiment/training.ipynb #dab91514
 _FAST = {"batch_size": 512, "learning_rate": 2e-3, "weight_decay": 0.05, "bfloat16": True}
@@ -162,7 +164,11 @@ def _preset(link: Link, model: Any, start: Receiver | None) -> dict[str, Any]:
         preset = OWN_PRESET
     elif start:
         preset = PRESETS[start.info["architecture"]]
-    elif choice("model", model, PRESETS) == "predictive" and measured and facts["streams"] == 1:
+    elif (
+        choice("model", model, [*PRESETS, "slots"]) == "predictive"
+        and measured
+        and facts["streams"] == 1
+    ):
         preset = PRESETS["scale-free"]
     else:
         preset = PRESETS[model] | (default_size(link) if model == "predictive" else {})
@@ -358,14 +364,49 @@ def run(
     if mixture:
         network.mixture.load_state_dict(mixture.state_dict())
     loss = type(network).loss
-    metrics = fit(network, source, loss, recipe, folder, config, stock=bool(maker), **options)
+    stock = bool(maker) or config["architecture"] == "slots"
+    metrics = fit(network, source, loss, recipe, folder, config, stock=stock, **options)
     return assemble(network.cpu(), config | {"recipe": vars(recipe)}, metrics.attrs, folder)
+
+# %% ../../nbs/experiment/training.ipynb #7cc11b67
+def needs_slots(model: Any, start_from: str | Path | None) -> bool:
+    "Whether this model, or the one to fine-tune, trains on slots whatever the link."
+    config = {} if start_from is None else read_config(folder_of(start_from))
+    architectures = (model, config.get("architecture"))
+    if "slot-reader" in architectures:
+        raise ValueError(
+            "the slot reader is no longer trained: use model='slots', or start_from='slots'. Its "
+            "finished run folders still load."
+        )
+    return "slots" in architectures or "subcarriers" in config.get("sizes", {})
+
+
+def _train_on_slots(
+    sources: list[SlotLink],
+    run_dir: str | Path | None,
+    maker: Maker | None,
+    changes: dict[str, Any],
+    start: Receiver | None,
+    **options: Any,
+) -> Receiver:
+    config, recipe, broad = configure_slots(sources, maker, changes, start)
+    link = sources[0].link
+    name = config.get("name", "slots")
+    if broad < 1:
+        name = f"{link.name}-{link.constellation.name}-{name}"
+    if maker:
+        config["version_of_class"] = version_of(stirred(build(config, seed=0, maker=maker)))
+        options["summarize"] = lambda trained: trained.own_notes(link.constellation)
+    source = partial(slot_batches, sources, broad, recipe.batch_size)
+    return run(config, recipe, source, name, run_dir, start, maker, **options)
 
 # %% ../../nbs/experiment/training.ipynb #45868449
 def train(
-    link: Link,  # The channel, constellation and SNR to train for
+    # The channel, constellation and SNR to train for. For slots it may be a `SlotLink`,
+    # `RecordedSlots`, or a list of those
+    link: Link | SlotLink | list[SlotLink],
     run_dir: str | Path | None = None,  # By default a folder under `runs/`, named for the settings
-    # A preset's name, or your own subclass of `nn.Module`, or "FILE.py:CLASS"
+    # A preset's name, "slots", your own subclass of `nn.Module`, or "FILE.py:CLASS"
     model: str | Maker = "predictive",
     steps: int | None = None,  # Of the optimiser. By default, the preset's
     seed: int = 0,  # Of the first weights and of the training frames
@@ -378,13 +419,20 @@ def train(
     **changes: Any,
 ) -> Receiver:  # On the CPU. `info["folder"]` is its run folder
     "Train a receiver. The same call resumes a stopped run, or returns a finished one."
-    if not isinstance(link, Link):
-        raise ValueError(f"link must be a Link, such as scenario('time-varying'); got {link!r:.60}")
+    on_slots = needs_slots(model, start_from) or is_slots(link)
     maker = find_maker(model) if is_own(model) else None
     start = None if start_from is None else load(start_from, model=maker)
     changes["seed"] = seed
     if steps is not None:
         changes["steps"] = steps
+    options: dict[str, Any] = {"device": device, "checkpoint_seconds": checkpoint_seconds}
+    options |= {"progress": progress, "tensorboard": tensorboard}
+    if on_slots:
+        if not maker and model != "predictive":  # The default stands for the slot model here.
+            choice("on slots, unless it is your own class, model", model, ["slots"])
+        return _train_on_slots(as_sources(link), run_dir, maker, changes, start, **options)
+    if not isinstance(link, Link):
+        raise ValueError(f"link must be a Link, such as scenario('time-varying'); got {link!r:.60}")
     config, recipe = configure(link, maker or model, changes, start)
     kind = config.get("name", config["architecture"])
     name = f"{link.name}-{link.constellation.name}-{kind}"
@@ -415,9 +463,6 @@ def train(
         maker,
         first_look(link, length, recipe.seed) if has_landmarks else None,
         mixture,
-        device=device,
         summarize=summarize,
-        checkpoint_seconds=checkpoint_seconds,
-        progress=progress,
-        tensorboard=tensorboard,
+        **options,
     )
