@@ -273,4 +273,10 @@ def make_slots(
         )
     if length is not None:
         raise ValueError(f"length must be left out: the grid in {grid} gives it")
-    return SlotLink(link, _stored_grid(str(grid), streams, unit))
+    stored = _stored_grid(str(grid), streams, unit)
+    if stored.shape[1] <= 14 < stored.shape[0]:  # A usual slot's symbols, as MATLAB stores them
+        raise ValueError(
+            f"grid must have the axes (symbols, subcarriers), and {grid}, of shape {stored.shape}, "
+            "may have them the other way round. If it is meant, build a SlotLink in Python."
+        )
+    return SlotLink(link, stored)

@@ -134,7 +134,7 @@ class SlotLink:
 
     def described(self) -> dict[str, Any]:
         "What a run folder stores of it."
-        return describe(self.link) | {"grid": describe(vars(self.grid))}
+        return describe(self.link) | {"grid": describe([self.grid.pilots, self.grid.data])}
 
     def at(
         self,
@@ -184,6 +184,8 @@ class RecordedSlots(SlotLink):
                 "y must have the axes (slots, symbols, subcarriers, antennas) of a Grid; got "
                 f"{tuple(y.shape)} and {grid!r:.80}"
             )
+        if grid.sends is not None or not grid.data.any():
+            raise ValueError("the grid must have data, and one mask for every stream and slot")
         if grid.pilots.shape[:-3] not in ((), (1,), (len(y),)):
             raise ValueError(f"the grid's pilots must be shared, or be those of {len(y)} slots")
         self.link = Link(
