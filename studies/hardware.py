@@ -14,6 +14,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -27,7 +29,6 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 import ice_nb as ice
 from ice_nb.detection import Detection
-from ice_nb.detection.grids.detector import GridDetector
 from ice_nb.files import read_array
 from ice_nb.links.hardware import Hardware
 from ice_nb.links.link import Slots
@@ -38,14 +39,20 @@ from ice_nb.studies.radios import SPEED_OF_A_SPACING, behind_db, radios
 from ice_nb.training.results import Experiment
 
 SMOKE = ["cases --smoke", "others --smoke", "coded --smoke", "real --smoke"]
-PLAIN = ice.Receiver(GridDetector(), "Without cancelling")
+PLAIN = "Without cancelling"
 OURS = "Slot receiver"
 SEED = 100  # The canceller's constants were chosen on other seeds
 app = typer.Typer(add_completion=False)
 
 
+def uncancelled(*given: Any) -> Detection:
+    "`ice.detect`, with the canceller switched off."
+    with patch("ice_nb.detection.canceller.ROUNDS", 0):
+        return ice.detect(*given)
+
+
 def plain(slots: Slots) -> Detection:
-    return PLAIN.detect(slots.y, slots.grid, slots.constellation)
+    return uncancelled(slots.y, slots.grid, slots.constellation)
 
 
 def shares(found: Detection) -> dict[str, float]:
@@ -204,7 +211,7 @@ def coded_receivers(constellation: str, snr_db: float) -> dict[str, Callable]:
 
     return {
         "LMMSE, best noise level": best_linear,
-        PLAIN.name: partial(read, PLAIN.detect),
+        PLAIN: partial(read, uncancelled),
         "Known channel": partial(told, passes=0),
         OURS: partial(read, ice.detect),
         "Told the curve and the channel": partial(told, passes=TOLD_PASSES),
@@ -279,7 +286,7 @@ def real_rows(
     name: str, y: np.ndarray, grid: ice.Grid, constellation: str, points: np.ndarray
 ) -> Iterator[dict]:
     "Wrong symbols and the energy of the equaliser's error, without cancelling and with it."
-    for label, detect in [(PLAIN.name, PLAIN.detect), (OURS, ice.detect)]:
+    for label, detect in [(PLAIN, uncancelled), (OURS, ice.detect)]:
         found = detect(y, grid, constellation)
         row = {"recording": name, "receiver": label, "symbols": points.size}
         row["wrong"] = int((abs(found.points.numpy() - points) > 0.1).sum())
