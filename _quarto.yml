@@ -213,6 +213,8 @@ website:
               - experiment/store.ipynb
               - experiment/report.ipynb
               - interop/onnx_export.ipynb
+              - interop/onnx_algebra.ipynb
+              - interop/onnx_graph.ipynb
           - section: Files and the command
             contents:
               - files/formats.ipynb

@@ -4,10 +4,13 @@ Run the benchmarks on a machine that is doing nothing else. They need Linux or m
 """
 
 import statistics
+import tempfile
 import time
 from collections.abc import Callable
 
 import torch
+
+import ice_nb as ice
 
 
 def once(work: Callable[[], object]) -> float:
@@ -28,3 +31,19 @@ def seconds(work: Callable[[], object], budget: float = 1.0) -> float:
     while sum(times) < budget:
         times.append(once(work))
     return statistics.median(times)
+
+
+def onnx_seconds(
+    receiver: ice.Receiver, y: torch.Tensor, grid: ice.Grid, constellation: str
+) -> float:
+    "ONNX Runtime's time for one slot `(symbols, subcarriers, antennas)`, on PyTorch's threads."
+    import onnxruntime  # The other benchmarks run without it
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    with tempfile.TemporaryDirectory() as folder:
+        path = f"{folder}/slots.onnx"
+        ice.export_onnx(receiver, path, constellation, grid=grid, antennas=y.shape[-1])
+        session = onnxruntime.InferenceSession(path, options)
+    inputs = {"y": torch.view_as_real(y.to("cpu", torch.complex64)).contiguous().numpy()}
+    return seconds(lambda: session.run(None, inputs))

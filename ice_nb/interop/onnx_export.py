@@ -20,15 +20,22 @@ from typing import Any
 
 import torch
 from torch import Tensor, fx, nn
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.fx.node import map_aggregate
 
 from ..checks import integer, optional
+from ..detection.grids.detector import occupied, unit_power
 from ..detection.sequential.predictors import in_windows
+from .onnx_algebra import STAND_INS
+from .onnx_graph import real_graph
+from ..links.grid import Grid
 from ..models.filters import FilterTransformer
+from ..models.slots.model import SETTLED, WINDOW, SlotModel, scores_at
+from ..models.slots.state import plan_of, samples_of
 from ..receivers.inputs import MAX_ANTENNAS, MAX_FRAME, Intake
 from ..receivers.mixture import WithMixture
 from ..receivers.receiver import Receiver
-from ..signals import Constellation
+from ..signals import Constellation, llr
 from ..storage import atomic, output_file
 
 # %% ../../nbs/interop/onnx_export.ipynb #55f4e416
@@ -62,6 +69,21 @@ def _reciprocal(z: Pair) -> Pair:
     return Pair(z.re / power, -z.im / power)
 
 
+def _product(a: Pair, b: Pair) -> Pair:
+    return Pair(a.re @ b.re - a.im @ b.im, a.re @ b.im + a.im @ b.re)
+
+
+def _side_by_side(z: Pair) -> Tensor:
+    both: Any = torch.stack([z.re, z.im], -1)
+    both.parts = (z.re, z.im)  # `z.real` is recorded as a slice of this, and can take a short cut
+    return both
+
+
+def _converted(z: Any, dtype: torch.dtype, **_: Any) -> Pair:
+    z = _pair(z)
+    return Pair(z.re.to(dtype.to_real()), z.im.to(dtype.to_real()))
+
+
 _MIXING: dict[str, Callable[..., Any]] = {
     "mul": _times,
     "div": lambda a, b: _times(a, _reciprocal(b) if isinstance(b, Pair) else 1 / b),
@@ -71,7 +93,12 @@ _MIXING: dict[str, Callable[..., Any]] = {
     "real": lambda z: z.re,
     "imag": lambda z: z.im,
     "view_as_complex": lambda t: Pair(t[..., 0], t[..., 1]),
-    "view_as_real": lambda z: torch.stack([z.re, z.im], -1),
+    "view_as_real": _side_by_side,
+    "mm": _product,
+    "bmm": _product,
+    "where": lambda mask, a, b: Pair(a.re.where(mask, b.re), a.im.where(mask, b.im)),
+    "angle": lambda z: torch.atan2(z.im, z.re),
+    "_to_copy": _converted,
     "to": lambda z, *_, **__: _pair(z),
     "sym_size": lambda z, axis: z.re.shape[axis],
     "_assert_tensor_metadata": lambda *_, **__: None,
@@ -79,7 +106,8 @@ _MIXING: dict[str, Callable[..., Any]] = {
 _LINEAR = set(
     """add sub neg sum mean cat stack split split_with_sizes chunk unbind slice select index
     diagonal unfold view reshape flatten unflatten squeeze unsqueeze expand permute transpose
-    movedim mT numpy_T alias clone contiguous resolve_conj zeros_like new_zeros""".split()
+    movedim mT numpy_T alias clone contiguous resolve_conj zeros_like new_zeros t detach
+    index_select gather repeat constant_pad_nd""".split()
 )
 
 # %% ../../nbs/interop/onnx_export.ipynb #fcb92240
@@ -127,7 +155,8 @@ class _InPairs(fx.Interpreter):
         leaves: list[Any] = []
         map_aggregate(args, leaves.append)
         takes_complex = any(isinstance(leaf, Pair | complex) for leaf in leaves)
-        makes_complex = name in ("complex", "view_as_complex")
+        asks_complex = name == "_to_copy" and kwargs.get("dtype", torch.float32).is_complex
+        makes_complex = asks_complex or name in ("complex", "view_as_complex")
         if target is operator.getitem or not (takes_complex or makes_complex):
             return target(*args, **kwargs)
         if name in _MIXING:
@@ -184,21 +213,106 @@ def _quietly() -> Iterator[None]:
         logger.setLevel(level)
 
 # %% ../../nbs/interop/onnx_export.ipynb #a8f327a5
+def _slot_function(
+    model: SlotModel, grid: Grid, constellation: Constellation, layers: int
+) -> Callable[[Tensor], tuple[Tensor, Tensor]]:
+    "`Receiver.detect` on the real and imaginary parts of one slot, without its checks."
+    pilots = grid.pilots.to(torch.complex64)
+    used = (pilots != 0).any(2) | grid.data
+    band = occupied(used)
+    pilots = pilots[:, band]
+    plan = plan_of(pilots != 0, grid.data[:, band], constellation, pilots)
+    at = plan.data.flatten().nonzero()[:, 0]
+
+    def read(parts: Tensor) -> tuple[Tensor, Tensor]:
+        assert plan.letters is not None
+        y = (torch.view_as_complex(parts) * used[..., None])[None, :, band].permute(0, 3, 1, 2)
+        y, _ = unit_power(y.contiguous(), used.sum() * y.shape[1])
+        slots = samples_of(y, pilots[None].permute(0, 3, 1, 2), None, plan)
+        belief, answer = model(slots, plan)
+        scores, _ = scores_at(answer, plan.letters, None, at)
+        settled = answer.moved[0] <= SETTLED
+        for number in range(model.config.layers, layers):
+            belief, answer = model.blocks(slots, plan, belief, number)
+            scores = torch.where(settled, scores, scores_at(answer, plan.letters, None, at)[0])
+            settled = settled | (answer.moved[0] <= SETTLED)
+        return llr(scores[0].permute(2, 0, 1)).flatten(1), settled
+
+    return read
+
+# %% ../../nbs/interop/onnx_export.ipynb #d9eeb2ca
+class _FixedSizes(_InPairs):
+    "Replays what `make_fx` recorded."
+
+    def run_node(self, n: fx.Node) -> Any:
+        result = super().run_node(n)
+        is_complex = isinstance(result, Tensor) and result.is_complex()  # Only a constant can be
+        return Pair(result.real, result.imag) if is_complex else result
+
+    def call_function(self, target: Any, args: Any, kwargs: Any) -> Any:
+        name = target.__name__.split(".")[0]
+        if name == "select" and hasattr(args[0], "parts") and args[1] in (-1, args[0].ndim - 1):
+            return args[0].parts[args[2]]
+        if name == "new_empty":  # Or the file would hold whatever was in that memory
+            return torch.zeros(args[1], dtype=args[0].dtype)
+        if name == "addcmul" and any(isinstance(each, Pair) for each in args):
+            return super().call_function(torch.add, (args[0], _times(*args[1:])), kwargs)
+        same = {"view": torch.reshape, "_unsafe_view": torch.reshape, "_neg_view": torch.neg}
+        return super().call_function(same.get(name, target), args, kwargs)
+
+
+def _slot_graph(
+    receiver: Receiver, constellation: str | Constellation, grid: Any, antennas: Any, layers: Any
+) -> Any:
+    "The ONNX model of a slot receiver."
+    if not isinstance(grid, Grid):
+        raise ValueError(f"grid must be the Grid that {receiver.name} is to read; got {grid!r:.60}")
+    if grid.shape[0] > WINDOW:
+        raise ValueError(f"grid must have at most {WINDOW} symbols to be exported; got {grid}")
+    if grid.pilots.ndim > 3 or grid.segments is not None:
+        raise ValueError("grid must have one set of pilots and no segments to be exported")
+    model = deepcopy(receiver.model).to("cpu", torch.float32)
+    intake = Intake(model, receiver.name, receiver.limits)
+    intake.streams(grid.streams)
+    antennas = integer("antennas", antennas, 1, model.most_antennas)
+    usual = model.config.layers
+    layers = integer("layers", usual if layers is None else layers, usual, model.config.most_layers)
+    function = _slot_function(model, grid, intake.constellation(constellation), layers)
+    optional("onnx", "onnx")
+    y = torch.ones(*grid.shape, antennas, 2)
+    with torch.no_grad():
+        recorded = make_fx(function, STAND_INS)(y)
+        return real_graph(_FixedSizes(recorded).run, y, ["y", "llr", "settled"])
+
+# %% ../../nbs/interop/onnx_export.ipynb #c03a2c80
 def export_onnx(
-    receiver: Receiver,  # A trained predictive transformer, such as `load("universal")`
+    receiver: Receiver,  # A trained model, such as `load("universal")` or `load("slots")`
     path: str | Path,  # The file to write. It is replaced whole or not at all
     constellation: str | Constellation,  # Whose symbols the file scores
-    length: int,  # Positions in a frame
+    length: int | None = None,  # Positions in a frame. Not for slots
     antennas: int | None = None,  # Needed only for a receiver that takes any number
+    *,
+    grid: Grid | None = None,  # For the slot model: the grid that the file reads
+    layers: int | None = None,  # For the slot model. By default, those that every slot gets
 ) -> Path:  # The file that was written
-    "Write `receiver.log_posterior` as an ONNX model of real arithmetic."
+    "Write `receiver.log_posterior`, or the LLRs of a slot, as an ONNX model of real arithmetic."
     path = output_file("path", path)
     model = getattr(receiver, "model", None)
+    if isinstance(model, SlotModel):
+        if length is not None:
+            raise ValueError(f"{receiver.name} reads slots: leave out length, and pass grid=")
+        graph = _slot_graph(receiver, constellation, grid, antennas, layers)
+        graph.metadata_props.add(key="receiver", value=receiver.name)
+        with atomic(path) as scratch:
+            scratch.write_bytes(graph.SerializeToString())
+        return path
     if not isinstance(model, FilterTransformer | WithMixture):
         raise ValueError(
-            "receiver must be a trained predictive transformer, such as load('universal'); "
-            f"got {receiver!r:.60}"
+            "receiver must be a trained predictive transformer, such as load('universal'), "
+            f"or a slot model, such as load('slots'); got {receiver!r:.60}"
         )
+    if grid is not None or layers is not None:
+        raise ValueError(f"{receiver.name} reads frames: leave out grid and layers")
     length = integer("length", length, 1, MAX_FRAME)
     antennas = integer(
         f"antennas, for {receiver.name},",

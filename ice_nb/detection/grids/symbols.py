@@ -18,6 +18,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.fx._symbolic_trace import is_fx_symbolic_tracing
 
 from ...signals import UNDERFLOW, Constellation
 
@@ -136,7 +137,8 @@ def _scores(matched: Matched, letters: Alphabet) -> Iterator[tuple[Any, Tensor]]
     table = torch.cat([table, log_prior], 1)
     features = _numbers(2 * matched.z, -matched.gram)
     features = torch.cat([features, torch.ones_like(features[:, :1])], 1)
-    room = (SCORES_ON_CPU if features.is_cpu else SCORES_ON_GPU) // len(table)
+    cached = features.is_cpu and not is_fx_symbolic_tracing()  # An export would record every part
+    room = (SCORES_ON_CPU if cached else SCORES_ON_GPU) // len(table)
     slots = max(1, room // max(elements, 1))
     for slot, first in itertools.product(range(0, batch, slots), range(0, elements, room)):
         part = (slice(slot, slot + slots), ..., slice(first, first + room))
