@@ -85,6 +85,7 @@ website:
           - 14_speed.ipynb
           - 15_slots.ipynb
           - 15b_slot_results.ipynb
+          - 15c_slot_model.ipynb
           - 16_hardware.ipynb
           - 17_recordings.ipynb
       - section: Guides

@@ -96,6 +96,8 @@ def by_size(work: Work) -> list[dict]:
         "Python": seconds(partial(ice.detect, samples, grid, "16qam"), 0.5),
         "Sionna": seconds(partial(ice.SionnaDetector(work.resource_grid, "16qam"), work.y), 0.5),
     }
+    model = ice.load("slots", samples.device)
+    times["Slot model"] = seconds(partial(model.detect, samples, grid, "16qam"), 0.5)
     if not samples.is_cuda:
         times["Command"] = through_the_command(samples, grid)
     size = dict(zip(["slots", "symbols", "subcarriers", "antennas"], samples.shape, strict=True))
@@ -105,6 +107,23 @@ def by_size(work: Work) -> list[dict]:
         | {"seconds": time, "elements_per_second": elements / time}
         for interface, time in times.items()
     ]
+
+
+def heaviest(device: torch.device) -> list[dict]:
+    "Four streams of 256-QAM on 273 blocks and 8 antennas, at an SNR where they are of use."
+    grid = ice.comb_grid(12 * 273, streams=4)
+    link = ice.Link(ice.Multipath(8, streams=4), "256qam", 22)
+    y = link.sample_slots(1, grid, seed=0).y.to(device)
+    size = dict(zip(["slots", "symbols", "subcarriers", "antennas"], y.shape, strict=True))
+    rows = []
+    for interface, detect in {
+        "Python": ice.detect,
+        "Slot model": ice.load("slots", device).detect,
+    }.items():
+        time = seconds(partial(detect, y, grid, "256qam"), 0.5)
+        row = {"work": "4 × 256-QAM, 273 blocks", "interface": interface, **size, "streams": 4}
+        rows.append(row | {"seconds": time, "elements_per_second": y[..., 0].numel() / time})
+    return rows
 
 
 def beside_sionna(streams: int, device: torch.device) -> dict:
@@ -131,6 +150,11 @@ def beside_sionna(streams: int, device: torch.device) -> dict:
     for name, (receive, sizes) in receivers.items():
         times = [seconds(partial(receive, y[:size], noise), 0.7) / size for size in sizes]
         row[f"{name}_seconds"] = min(times)
+    grid = ice.grid_from_sionna(simulator.resource_grid)
+    samples = y[:, 0].permute(0, 2, 3, 1)
+    model = partial(ice.load("slots", device).detect, pilots=grid, constellation="16qam")
+    times = [seconds(lambda size=size: model(samples[:size]).llr, 0.7) / size for size in batches]
+    row["model_seconds"] = min(times)
     row["over_least_squares"] = row["ours_seconds"] / row["least_squares_seconds"]
     row["faster_than_lmmse"] = row["lmmse_seconds"] / row["ours_seconds"]
     return row
@@ -140,7 +164,8 @@ def main(device: str = "cpu") -> None:
     where = pick_device(device)
     run = Experiment(__file__, device=where, weights=[])
     name = "speed_slots_gpu" if where.type == "cuda" else "speed_slots"
-    sizes = pd.DataFrame([row for work in workloads(where) for row in by_size(work)])
+    rows = [row for work in workloads(where) for row in by_size(work)]
+    sizes = pd.DataFrame(rows + heaviest(where))
     run.write(name, sizes, snr_db=SNR_DB)
     print(sizes.to_string())
     rivals = pd.DataFrame([beside_sionna(streams, where) for streams in (1, 2)])

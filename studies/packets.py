@@ -2,6 +2,7 @@
 
     python studies/packets.py FOLDER             # results/packets_{entropy,loss}: ice.detect
     python studies/packets.py --rivals FOLDER    # results/packets_*_rivals: all the others
+    python studies/packets.py --model FOLDER     # results/packets_entropy_model: the slot model
 
 It reads every *dot11*.dat in FOLDER or below: 16-bit I and Q at 20 MS/s, from testing_inputs/ of
 jhshi/openofdm ea638eb (Apache-2.0). The stored tables use seven of them: by cable, 802.11a at 12,
@@ -82,7 +83,9 @@ def fitted_channel(y: np.ndarray, x: np.ndarray) -> np.ndarray:
     return gain * turn
 
 
-def entropy_rows(one: Recorded, rivals: bool, draws: int, rng: np.random.Generator) -> list[dict]:
+def entropy_rows(
+    one: Recorded, receivers: dict, draws: int, rng: np.random.Generator
+) -> list[dict]:
     "For each receiver: one packet's wrong symbols as recorded, and its nats with noise added."
     y, grid, constellation = one.burst.y, one.burst.grid, one.burst.constellation
     points = one.packet.points().ravel()
@@ -105,9 +108,9 @@ def entropy_rows(one: Recorded, rivals: bool, draws: int, rng: np.random.Generat
         )
 
     results = {}
-    if rivals:
+    if receivers is RIVALS:
         results[KNOWN] = (known(y, own_noise).argmax(-1), ice.llr(known(noisy, own_noise + added)))
-    for name, detect in (RIVALS if rivals else OURS).items():
+    for name, detect in receivers.items():
         results[name] = (
             detect(y, grid, constellation).symbols,
             detect(noisy, grid, constellation).llr,
@@ -125,11 +128,11 @@ def entropy_rows(one: Recorded, rivals: bool, draws: int, rng: np.random.Generat
     ]
 
 
-def entropy_table(packets: list[Recorded], rivals: bool, draws: int) -> pd.DataFrame:
+def entropy_table(packets: list[Recorded], receivers: dict, draws: int) -> pd.DataFrame:
     rows = []
     for number, one in enumerate(packets):
         rng = np.random.default_rng([0, number])
-        rows += [{"packet": number} | row for row in entropy_rows(one, rivals, draws, rng)]
+        rows += [{"packet": number} | row for row in entropy_rows(one, receivers, draws, rng)]
     return pd.DataFrame(rows)
 
 
@@ -172,6 +175,7 @@ def recordings(folder: Path | None, smoke: bool, rng: np.random.Generator) -> li
 def main(
     folder: Path = typer.Argument(None),  # noqa: B008
     rivals: bool = False,
+    model: bool = False,
     draws: int = 4,
     trials: int = 40,
     smoke: bool = False,
@@ -183,9 +187,14 @@ def main(
         rates = ["48"]
     rng = np.random.default_rng(0)
     packets = [one for samples in recordings(folder, smoke, rng) for one in recorded(samples)]
+    if model:
+        table = entropy_table(packets, {"Slot model": ice.load("slots").detect}, draws)
+        run.write("packets_entropy_model", table, draws=draws)
+        return
     suffix = "_rivals" if rivals else ""
+    receivers = RIVALS if rivals else OURS
 
-    entropy = remembered(lambda _: entropy_table(packets, rivals, draws), run.folder, "entropy")
+    entropy = remembered(lambda _: entropy_table(packets, receivers, draws), run.folder, "entropy")
     run.write(f"packets_entropy{suffix}", entropy, draws=draws)
     work = partial(remembered, partial(loss_table, packets, rivals, trials), run.folder)
     loss = each_case(work, rates).rename(columns={"case": "mbps"})

@@ -101,7 +101,9 @@ def described(simulator: Simulator) -> str:
     )
 
 
-def scores(name: str, receive: SlotRival, sent: Transmission, snr_db: float) -> pd.DataFrame:
+def scores(
+    name: str, receive: SlotRival, sent: Transmission, snr_db: float, rescale: bool = False
+) -> pd.DataFrame:
     "One receiver's rows."
     llr = receive(sent, snr_db)
     bits = sent.coded_bits
@@ -110,7 +112,7 @@ def scores(name: str, receive: SlotRival, sent: Transmission, snr_db: float) -> 
         "bit_error_rate": ((llr > 0) != bits).float(),
         "energy": sent.y(snr_db).abs().square(),
     }
-    if name == OURS:  # The rivals have had their best factor, from validation slots.
+    if rescale:  # The rivals have had their best factor, from validation slots.
         columns["rescaled"] = bit_cross_entropy(best_scale(llr, bits)[0] * llr, bits)
     means = {key: value.reshape(GROUPS, -1).mean(1).cpu() for key, value in columns.items()}
     return pd.DataFrame({"receiver": name, "snr_db": snr_db, "group": range(GROUPS), **means})
@@ -128,7 +130,9 @@ def measure(
     sent = simulator.sample(GROUPS * group, seed=generator(seed, number, device=device))
     if not rivals:
         detector = ice.SionnaDetector(simulator.transmitter)
-        table = scores(OURS, lambda sent, snr_db: detector(sent.y(snr_db)), sent, snr_db)
+        table = scores(
+            OURS, lambda sent, snr_db: detector(sent.y(snr_db)), sent, snr_db, rescale=True
+        )
         size = {"slots": len(sent.bits), "bits": sent.coded_bits.numel()}
         return table.assign(**size, link=described(simulator) if part == "sweep" else None)
 

@@ -131,6 +131,13 @@ def shipped(name: str) -> Outputs:
     yield found.diff(dim=-1)  # Models near Bayes differ too little in their cross-entropy.
 
 
+def slot_model() -> Outputs:
+    "The shipped slot model."
+    link = ice.Link(ice.Multipath(2), "16qam", 12)
+    sent = link.sample_slots(2, ice.comb_grid(24), seed=0)
+    yield ice.load("slots", "cpu").detect(sent.y, sent.grid, "16qam").llr
+
+
 def universal_detect() -> Outputs:
     "The shipped universal model, from pilots alone."
     yield from detected(ice.load("universal", "cpu"), ice.scenario("time-varying"))
@@ -213,7 +220,7 @@ def attention() -> Outputs:
 
 
 SIMPLE = [links, converters, baselines, classical, frames, frames_of_streams, slots]
-SIMPLE += [cancelling, slot_baselines, universal_detect, mixture]
+SIMPLE += [cancelling, slot_baselines, slot_model, universal_detect, mixture]
 SIMPLE += [uplink, packets, finding, single_layer, regression, attention]
 MODELS = ["time-invariant", "time-varying", "time-invariant-16qam", "time-varying-16qam"]
 MODELS += ["gpt2-time-invariant", "gpt2-time-varying", "universal"]
@@ -264,6 +271,9 @@ RESTS_ON = {
     "studies/sat.py": ["single_layer"],
     "studies/ship.py": BOTH_MODELS,
     "studies/fine_tuning.py": ["packets", "slots"],
+    "studies/slot_model.py": ["slot_model", "uplink"],
+    "studies/slot_model.py faults": ["slot_model", "slots"],
+    "studies/packets.py --model": ["slot_model", "packets"],
     "studies/slots.py": ["slots", "uplink"],
     "studies/slots.py --rivals": ["uplink"],
     "studies/universal_scores.py": FRAMES,
@@ -275,7 +285,7 @@ RESTS_ON = {
     "benchmarks/gpt2.py": ["training gpt2"],
     "benchmarks/race.py": [*FRAMES, "training predictive"],
     "benchmarks/race.py --gpt2": PAPER,
-    "benchmarks/slots.py": ["slots", "uplink"],
+    "benchmarks/slots.py": ["slots", "slot_model", "uplink"],
     "benchmarks/stages.py": ["universal_detect"],
 }
 
