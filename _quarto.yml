@@ -39,15 +39,12 @@ website:
     collapse-level: 1
     contents:
       - {text: Overview, href: index.ipynb}
-      - section: The wireless paper
+      - section: I. A receiver that learns
         contents:
-          - 00_a_problem.ipynb
-          - 00_signals.ipynb
-          - 01_channels.ipynb
-          - 02_posterior.ipynb
-          - 03_sat_convergence.ipynb
-          - 03b_sat_rate.ipynb
-          - 04_loss_convexity.ipynb
+          - 01_a_problem.ipynb
+          - 02_signals.ipynb
+          - 03_channels.ipynb
+          - 04_posterior.ipynb
           - 05_baselines.ipynb
           - section: The models
             contents:
@@ -59,35 +56,42 @@ website:
           - 07_results.ipynb
           - explore.ipynb
           - 08_ablations.ipynb
-          - 08b_learned.ipynb
-          - 08c_ingredients.ipynb
-      - section: The regression paper
+          - 09_learned.ipynb
+          - 10_ingredients.ipynb
+      - section: II. Why attention can
         contents:
-          - 09_correlated_icl.ipynb
-          - correlated/prompts.ipynb
-          - correlated/reduced.ipynb
-          - correlated/resolvent.ipynb
-          - correlated/asymptotics.ipynb
-          - correlated/worth.ipynb
-          - correlated/attention.ipynb
-          - correlated/train.ipynb
-          - correlated/trained.ipynb
-          - correlated/probes.ipynb
-          - studies/mechanism.ipynb
-          - correlated/fading.ipynb
-      - section: Receivers for real links
+          - 11_sat_convergence.ipynb
+          - 12_sat_rate.ipynb
+          - 13_loss_convexity.ipynb
+          - 14_correlated_icl.ipynb
+          - section: The regression paper, derived
+            contents:
+              - correlated/prompts.ipynb
+              - correlated/reduced.ipynb
+              - correlated/resolvent.ipynb
+              - correlated/asymptotics.ipynb
+              - correlated/worth.ipynb
+              - correlated/attention.ipynb
+              - correlated/train.ipynb
+              - correlated/trained.ipynb
+              - correlated/probes.ipynb
+              - studies/mechanism.ipynb
+              - correlated/fading.ipynb
+      - section: III. From a few pilots
         contents:
-          - 10_detection.ipynb
-          - 10b_universal.ipynb
-          - 11_mimo.ipynb
-          - 12_impairments.ipynb
-          - 13_coded_links.ipynb
-          - 14_speed.ipynb
-          - 15_slots.ipynb
-          - 15b_slot_results.ipynb
-          - 15c_slot_model.ipynb
-          - 16_hardware.ipynb
-          - 17_recordings.ipynb
+          - 15_detection.ipynb
+          - 16_universal.ipynb
+          - 17_mimo.ipynb
+          - 18_impairments.ipynb
+      - section: IV. Real slots, real radios
+        contents:
+          - 19_slots.ipynb
+          - 20_slot_results.ipynb
+          - 21_slot_model.ipynb
+          - 22_hardware.ipynb
+          - 23_coded_links.ipynb
+          - 24_recordings.ipynb
+          - 26_speed.ipynb
       - section: Guides
         contents:
           - guides/detect_your_capture.ipynb
