@@ -37,7 +37,7 @@ def test_llr_is_log_p1_over_p0(receiver_for):
     assert found.bits.tolist() == [[0, 1]] and found.llr.sign().tolist() == [[-1, 1]]
 
 
-@pytest.mark.parametrize("page", ["00_signals", "guides/command", "guides/detect_your_capture"])
+@pytest.mark.parametrize("page", ["02_signals", "guides/command", "guides/detect_your_capture"])
 def test_the_docs_warn_of_matlabs_sign(page):
     text = (Path(__file__).parents[1] / "nbs" / f"{page}.ipynb").read_text(encoding="utf-8")
     assert "MATLAB uses the opposite" in text

@@ -44,12 +44,12 @@ def search(page: Page, words: str) -> Locator:
 def follow_a_search(page: Page, base: str) -> Iterator[str]:
     "Search from a sub-folder for a word that stands in a formula, and open that formula's page."
     page.goto(f"{base}reference/notation.html")
-    search(page, "LLR").and_(page.locator("[href*='00_signals']")).first.click()
-    page.wait_for_url("**/00_signals.html*")
+    search(page, "LLR").and_(page.locator("[href*='02_signals']")).first.click()
+    page.wait_for_url("**/02_signals.html*")
     page.locator("main mark").first.wait_for(state="attached")
     formulas = page.locator(".formula[data-tex*=LLR]")
     if not formulas.count():
-        yield "00_signals has no formula with LLR in it: give this check another word"
+        yield "02_signals has no formula with LLR in it: give this check another word"
     faults = page.evaluate("checks.content().faults")
     yield from (fault for fault in faults if fault.startswith(("maths", "KaTeX")))
 
@@ -65,7 +65,7 @@ def read_the_snippets(page: Page, base: str) -> Iterator[str]:
 
 def enlarge_a_figure(page: Page, base: str) -> Iterator[str]:
     "Enlarge a plot whose caption holds a formula."
-    page.goto(f"{base}03b_sat_rate.html")
+    page.goto(f"{base}12_sat_rate.html")
     page.locator("figure:has(figcaption .formula) a.lightbox").first.click()
     caption = page.locator(".gslide.current .gslide-title").inner_text()
     yield from (f"raw TeX in the caption: {quote}" for quote in matches(RAW_TEX, caption))

@@ -35,7 +35,7 @@ from ice_nb.detection.frames.scores import (
 # %% ../../../nbs/detection/frames/paths.ipynb #cc8e9da0
 @dataclass(frozen=True)
 class Rules:
-    "How paths behave. [The ablations](../../10_detection.ipynb#ablations) switch each rule off."
+    "How paths behave. [The ablations](../../15_detection.ipynb#ablations) switch each rule off."
 
     width: int = 1  # Paths in a row. A lone path never splits or restarts
     groups: int = 1  # Into which a path's points are split

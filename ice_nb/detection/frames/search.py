@@ -38,7 +38,7 @@ from ice_nb.detection.frames.scores import (
 # %% ../../../nbs/detection/frames/search.ipynb #cb2efb23
 @dataclass(frozen=True)
 class Settings:
-    "The detector's mechanisms. [The ablations](../../10_detection.ipynb#ablations) vary each one."
+    "The detector's mechanisms. [The ablations](../../15_detection.ipynb#ablations) vary each one."
 
     contexts: tuple[BankContext, ...] = CONTEXTS
     rules: Rules = Rules(width=12, groups=4)  # Of the wide search
