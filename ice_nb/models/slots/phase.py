@@ -98,20 +98,22 @@ def angle_scores(matched: Matched, pilots: Tensor, data: Tensor, letters: Alphab
     scores = of_data + 2 * (correlation[..., None] * back).real
     return (scores - scores.amax(2, keepdim=True)).clamp_min(WORST_ROW)
 
-# %% ../../../nbs/models/slots/phase.ipynb #a92096cf
+# %% ../../../nbs/models/slots/phase.ipynb #504cd701
 WALKS = (0.0, 0.07, 0.22)  # Radians in a symbol: none, 4° and 13°
 # Nats against any change: the channel's errors are alike in all symbols, and can mimic one
 CHANGE_COST = 15.0
 TYPICAL_OFFSET = 0.03  # Radians for each symbol. The prior falls as the inverse square beyond it
-SLIP = 1e-7  # The chance of a jump to any other angle, which keeps every path possible
+SLIP = 1e-7  # The chance of a jump to a nearby angle, which keeps every path possible
 
 
 def _walk_steps(count: int, like: Tensor) -> Tensor:
     "For each walk, the probability of each next angle: `(walks, angles, angles)`."
     angles = torch.arange(count).to(like) * (math.tau / count)
     spread = like.new_tensor(WALKS)[:, None, None].square() + 1e-6
-    steps = (((angles - angles[:, None]).cos() - 1) / spread).clamp_min(-30).softmax(2)
-    return steps + SLIP
+    nearness = (angles - angles[:, None]).cos() - 1
+    steps = (nearness / spread).clamp_min(-30).softmax(2)
+    # A small jump is likelier than a large one, or a symbol that slips could take any quarter turn.
+    return steps + SLIP * (2 * nearness).exp()
 
 
 def _shifted(scores: Tensor, turns: Tensor) -> Tensor:
