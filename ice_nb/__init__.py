@@ -1,6 +1,6 @@
 """In-context estimation: from samples and a few pilots to calibrated symbol probabilities."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -24,7 +24,6 @@ from support import each_case, remembered
 
 import ice_nb as ice
 from ice_nb.checks import choice, generator
-from ice_nb.experiment.slots import train_slots
 from ice_nb.experiment.store import build
 from ice_nb.links.varied_slots import FAULTS, DrawnSlots, varied_slots
 from ice_nb.receivers.inputs import PilotsDoNotFit
@@ -35,6 +34,12 @@ from ice_nb.training.results import Experiment
 SMOKE = ["sweep --smoke", "faults --smoke", "parts --smoke"]
 MODEL = "Slot model"
 GAINS = 20_000  # In a batch of varied slots
+
+
+def train_slots(folder: Path, **settings: Any) -> ice.Receiver:
+    "As the training notebook does with `-p model slots`. The link is only that of its report."
+    link = ice.Link(ice.Multipath())
+    return ice.train(link, folder, "slots", device="cpu", progress=False, **settings)
 
 
 def untrained() -> ice.Receiver:
@@ -94,7 +99,7 @@ def with_parts(folder: Path, steps: int, batches: int, case: str) -> pd.DataFram
     receiver = untrained()
     if variant != "Untrained":
         settings = {"steps": steps, "seed": int(seed), "attention": variant == "Whole"}
-        receiver = train_slots(run_dir=folder / case, device="cpu", progress=False, **settings)
+        receiver = train_slots(folder / case, **settings)
     faulty = {fault: 2 * chance for fault, chance in FAULTS.items()}
     tables = [
         on_varied({variant: receiver.detect}, faults, batches).assign(links=links, seed=seed)
@@ -119,7 +124,7 @@ def main(part: str, steps: int = 400, jobs: int = 1, smoke: bool = False) -> Non
     else:
         receiver = ice.load("slots")
         if part == "default":
-            receiver = train_slots(run_dir=run.folder / "run", device="cpu", progress=False)
+            receiver = train_slots(run.folder / "run")
             details = {"steps": receiver.info["step"], "seconds": receiver.info["seconds"]}
         cases = [str(number) for number in range(48)] if part == "sweep" else list(CASES)
         measure = partial(on_uplink, "sweep" if part == "sweep" else "cases", receiver)
