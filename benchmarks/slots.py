@@ -1,7 +1,7 @@
 """The slot receiver's speed: beside Sionna's receivers, and by size and interface.
 
-    python benchmarks/slots.py                  # results/speed_slots{,_rivals}.csv
-    python benchmarks/slots.py --device cuda    # results/speed_slots_gpu{,_rivals}.csv
+    python benchmarks/slots.py                  # results/speed_slots{,_rivals,_hardware}.csv
+    python benchmarks/slots.py --device cuda    # The same, named speed_slots_gpu
 
 Every time runs from the received grid to LLRs, with the default settings and without decoding.
 The command's time includes starting Python, and reading and writing the files.
@@ -16,23 +16,26 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
 import torch
 import typer
-from timing import once, seconds
+from timing import once, onnx_seconds, seconds
 
 import ice_nb as ice
 from ice_nb.checks import generator, pick_device
 from ice_nb.links.standard import borrowed
 from ice_nb.signals import noise_variance
+from ice_nb.studies.radios import radios
 from ice_nb.studies.rivals import covariances
 from ice_nb.studies.uplink import UPLINKS, Simulator
 from ice_nb.training.results import Experiment
 
 SNR_DB = 5  # The number of rounds depends on the slot, so this is a link's working point.
 TWO_USERS = UPLINKS["Two users, 24 blocks"]
+EXPORTED = ("One slot", "1 block")
 ONE_USER = replace(TWO_USERS, users=TWO_USERS.users[:1])
 
 
@@ -100,6 +103,8 @@ def by_size(work: Work) -> list[dict]:
     times["Slot model"] = seconds(partial(model.detect, samples, grid, "16qam"), 0.5)
     if not samples.is_cuda:
         times["Command"] = through_the_command(samples, grid)
+    if work.name in EXPORTED and not samples.is_cuda:
+        times["Slot model, ONNX"] = onnx_seconds(model, samples[0], grid, "16qam")
     size = dict(zip(["slots", "symbols", "subcarriers", "antennas"], samples.shape, strict=True))
     elements = samples[..., 0].numel()
     return [
@@ -160,6 +165,20 @@ def beside_sionna(streams: int, device: torch.device) -> dict:
     return row
 
 
+def with_hardware(device: torch.device) -> pd.DataFrame:
+    "Seconds for a slot in a batch of 8, with the canceller and with it switched off."
+    rows = []
+    for name, (link, grid) in radios().items():
+        slots = link.sample_slots(8, grid, seed=0)
+        y, clean = slots.y.to(device), slots.perfect().y.to(device)
+        work = partial(ice.detect, y, grid, link.constellation)
+        row = {"radio": name, "seconds": seconds(work) / len(y)}
+        with patch("ice_nb.detection.canceller.ROUNDS", 0):
+            plain = partial(ice.detect, clean, grid, link.constellation)
+            rows.append(row | {"clean_seconds": seconds(plain) / len(y)})
+    return pd.DataFrame(rows)
+
+
 def main(device: str = "cpu") -> None:
     where = pick_device(device)
     run = Experiment(__file__, device=where, weights=[])
@@ -171,6 +190,9 @@ def main(device: str = "cpu") -> None:
     rivals = pd.DataFrame([beside_sionna(streams, where) for streams in (1, 2)])
     run.write(f"{name}_rivals", rivals, snr_db=SNR_DB)
     print(rivals.to_string())
+    hardware = with_hardware(where)
+    run.write(f"{name}_hardware", hardware)
+    print(hardware.to_string())
 
 
 if __name__ == "__main__":

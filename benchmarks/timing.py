@@ -36,14 +36,15 @@ def seconds(work: Callable[[], object], budget: float = 1.0) -> float:
 def onnx_seconds(
     receiver: ice.Receiver, y: torch.Tensor, grid: ice.Grid, constellation: str
 ) -> float:
-    "ONNX Runtime's time for one slot `(symbols, subcarriers, antennas)`, on PyTorch's threads."
+    "ONNX Runtime's time for one slot and the model's usual layers, on PyTorch's threads."
     import onnxruntime  # The other benchmarks run without it
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
     with tempfile.TemporaryDirectory() as folder:
         path = f"{folder}/slots.onnx"
-        ice.export_onnx(receiver, path, constellation, grid=grid, antennas=y.shape[-1])
+        sizes = {"antennas": y.shape[-1], "layers": receiver.model.config.layers}
+        ice.export_onnx(receiver, path, constellation, grid=grid, **sizes)
         session = onnxruntime.InferenceSession(path, options)
     inputs = {"y": torch.view_as_real(y.to("cpu", torch.complex64)).contiguous().numpy()}
     return seconds(lambda: session.run(None, inputs))

@@ -10,7 +10,6 @@ Each link has its own table, results/paper_SIZE_LINK.csv. All sizes are scored o
 
 from typing import Any
 
-import torch
 import typer
 from support import TEST_FRAMES, compare, trained
 
@@ -49,10 +48,11 @@ def main(
 ) -> None:
     "`--steps` sets the length of GPT-2's training."
     choice("size", size, ["shipped", *PRESETS])
-    known = LINKS | {"authors": AUTHORS}
+    known = LINKS if size == "shipped" else LINKS | {"authors": AUTHORS}
     names = [choice("links", name, known) for name in links.split(",")]
     where = pick_device(device)
-    run = Experiment(__file__, smoke, where, [*PREDICTIVE.values(), *SMALL_GPT2.values()])
+    weights = [*PREDICTIVE.values(), *SMALL_GPT2.values()] if size == "shipped" else []
+    run = Experiment(__file__, smoke, where, weights)
     brief: dict[str, Any] = {"steps": 2, "batch_size": 8, "compile": False} if smoke else {}
 
     for name in names:
@@ -62,14 +62,10 @@ def main(
             usual_steps = FULL_STEPS.get(name) if size == "full" else None
             settings = {"model": PRESETS[size], "steps": steps or usual_steps} | brief
             models["GPT-2"] = trained(link, run.folder / f"gpt2-{name}", where, **settings)
-        elif name in SMALL_GPT2:
-            models["GPT-2"] = ice.load(SMALL_GPT2[name], where)
-
-        if name in PREDICTIVE:
-            predictive = ice.load(PREDICTIVE[name])
-        else:  # It is trained on the CPU, as the shipped ones were.
-            predictive = trained(link, run.folder / name, torch.device("cpu"), **brief)
-        models["Predictive transformer"] = predictive
+        else:
+            if name in SMALL_GPT2:
+                models["GPT-2"] = ice.load(SMALL_GPT2[name], where)
+            models["Predictive transformer"] = ice.load(PREDICTIVE[name])
 
         table = compare(models, link, 20 if smoke else TEST_FRAMES)
         run.write(f"paper_{size}_{name}", table)

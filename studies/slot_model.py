@@ -49,7 +49,9 @@ def untrained() -> ice.Receiver:
 def on_uplink(part: str, receiver: ice.Receiver, case: str) -> pd.DataFrame:
     uplink, snr_db, group = link_of(part, case, SEED)
     simulator = Simulator(uplink)
-    sent = simulator.sample(GROUPS * group, seed=generator(SEED, int(case) if part == "sweep" else 0))
+    sent = simulator.sample(
+        GROUPS * group, seed=generator(SEED, int(case) if part == "sweep" else 0)
+    )
     grid = ice.grid_from_sionna(simulator.resource_grid)
 
     def receive(sent: Transmission, snr_db: float) -> torch.Tensor:

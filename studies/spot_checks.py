@@ -263,7 +263,7 @@ RESTS_ON = {
     "studies/mimo.py": BOTH_MODELS,
     "studies/packets.py": ["slots", "packets"],
     "studies/packets.py --rivals": ["packets"],
-    "studies/paper.py": BOTH_MODELS,
+    "studies/paper.py": PAPER,
     "studies/paper.py --size shipped": FRAMES,
     "studies/pilot_share.py": ["slots", "slot_model", "slot_baselines"],
     "studies/real_grids.py": ["slots", "slot_baselines"],

@@ -146,7 +146,7 @@ def test_a_slot_stops_at_the_same_layer_and_gets_the_same_llrs(tmp_path, monkeyp
         monkeypatch.setattr(f"ice_nb.{module}.SETTLED", limit)
     model.blocks._forward_hooks.clear()
 
-    path = ice.export_onnx(receiver, tmp_path / "a.onnx", "16qam", grid=grid, antennas=3, layers=2)
+    path = ice.export_onnx(receiver, tmp_path / "a.onnx", "16qam", grid=grid, antennas=3)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # Quicker
     session = onnxruntime.InferenceSession(path, options)

@@ -240,7 +240,7 @@ def _slot_function(
 
     return read
 
-# %% ../../nbs/interop/onnx_export.ipynb #d9eeb2ca
+# %% ../../nbs/interop/onnx_export.ipynb #586249da
 class _FixedSizes(_InPairs):
     "Replays what `make_fx` recorded."
 
@@ -269,14 +269,16 @@ def _slot_graph(
         raise ValueError(f"grid must be the Grid that {receiver.name} is to read; got {grid!r:.60}")
     if grid.shape[0] > WINDOW:
         raise ValueError(f"grid must have at most {WINDOW} symbols to be exported; got {grid}")
-    if grid.pilots.ndim > 3 or grid.segments is not None:
-        raise ValueError("grid must have one set of pilots and no segments to be exported")
+    if grid.pilots.ndim > 3 or grid.segments is not None or grid.sends is not None:
+        raise ValueError(
+            "grid must have one set of pilots, one mask and no segments to be exported"
+        )
     model = deepcopy(receiver.model).to("cpu", torch.float32)
     intake = Intake(model, receiver.name, receiver.limits)
     intake.streams(grid.streams)
     antennas = integer("antennas", antennas, 1, model.most_antennas)
-    usual = model.config.layers
-    layers = integer("layers", usual if layers is None else layers, usual, model.config.most_layers)
+    most = model.config.most_layers
+    layers = integer("layers", most if layers is None else layers, model.config.layers, most)
     function = _slot_function(model, grid, intake.constellation(constellation), layers)
     optional("onnx", "onnx")
     y = torch.ones(*grid.shape, antennas, 2)
@@ -284,7 +286,7 @@ def _slot_graph(
         recorded = make_fx(function, STAND_INS)(y)
         return real_graph(_FixedSizes(recorded).run, y, ["y", "llr", "settled"])
 
-# %% ../../nbs/interop/onnx_export.ipynb #c03a2c80
+# %% ../../nbs/interop/onnx_export.ipynb #8acac7b7
 def export_onnx(
     receiver: Receiver,  # A trained model, such as `load("universal")` or `load("slots")`
     path: str | Path,  # The file to write. It is replaced whole or not at all
@@ -293,7 +295,7 @@ def export_onnx(
     antennas: int | None = None,  # Needed only for a receiver that takes any number
     *,
     grid: Grid | None = None,  # For the slot model: the grid that the file reads
-    layers: int | None = None,  # For the slot model. By default, those that every slot gets
+    layers: int | None = None,  # For the slot model. By default all, which gives `detect`'s LLRs
 ) -> Path:  # The file that was written
     "Write `receiver.log_posterior`, or the LLRs of a slot, as an ONNX model of real arithmetic."
     path = output_file("path", path)
