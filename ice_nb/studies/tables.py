@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['KNOWN', 'OURS', 'SMALL', 'paired', 'both', 'distances', 'tallies', 'coded_distances', 'packet_ratios', 'packet_rows',
-           'verdict', 'strongest', 'interval']
+           'backoffs', 'verdict', 'strongest', 'interval']
 
 # %% ../../nbs/studies/tables.ipynb #556b9649
 import json
@@ -107,6 +107,29 @@ def packet_ratios(rows: pd.DataFrame) -> pd.DataFrame:
 
 def packet_rows() -> pd.DataFrame:
     return both("packets_entropy", ["packet"], "symbols")
+
+# %% ../../nbs/studies/tables.ipynb #111be1ef
+def _needed_db(least: np.ndarray) -> float:
+    "The back-off at which 10% are lost, from the least at which each block is decoded."
+    steps = np.arange(least.min() - 1, least.max() + 1)
+    lost = (least > steps[:, None]).mean(1)
+    first = np.argmax(lost <= 0.1)
+    return float(np.interp(0.1, lost[[first, first - 1]], steps[[first, first - 1]]))
+
+
+def backoffs(rows: pd.DataFrame) -> pd.DataFrame:
+    "The `backoff_db` needed and our `lead`, by receiver, on one link of `hardware_coded`."
+    least = rows.pivot(index="block", columns="receiver", values="backoff_db")
+    weights = resampling_weights(len(least)).long().numpy()
+    needed = {
+        name: torch.tensor([_needed_db(least[name].to_numpy().repeat(each)) for each in weights])
+        for name in rows.receiver.unique()
+    }
+    found = {
+        name: with_interval("backoff_db", db) | with_interval("lead", db - needed[OURS])
+        for name, db in needed.items()
+    }
+    return pd.DataFrame(found).T
 
 # %% ../../nbs/studies/tables.ipynb #738b1521
 SMALL = 0.02  # In dB, or as a share of the known channel's cross-entropy
