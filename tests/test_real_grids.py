@@ -238,3 +238,15 @@ def test_bad_masks_are_named():
         drawn(grid)
     with pytest.raises(ValueError, match="on a Grid"):
         ice.detect(drawn().y[0], torch.ones(4), "auto")
+
+
+def test_a_stream_keeps_its_channel_in_the_blocks_where_it_is_silent():
+    plain = ice.comb_grid(192, streams=2)
+    slots = ice.Link(ice.Multipath(4, streams=2), "16qam", 15).sample_slots(3, plain, seed=0)
+    block = torch.arange(192) // 12
+    silent = torch.stack([(block >= 7) & (block < 11), (block >= 3) & (block < 7)], 1)
+    silent = plain.data[..., None] & silent
+    y = slots.y - (slots.h * (slots.x * silent)[..., None, :]).sum(-1)
+    found = ice.detect(y, ice.Grid(plain.pilots, plain.data[..., None] & ~silent), "16qam")
+    # Each pilot alone has an error of half the noise, and smoothing must beat that.
+    assert (found.channel - slots.h).abs().square().mean() < 10**-1.5 / 2

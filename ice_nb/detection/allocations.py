@@ -190,7 +190,7 @@ def _root(covariance: Tensor) -> Tensor:
     root, failed = torch.linalg.cholesky_ex(covariance + ridge)
     return torch.where(failed[..., None, None] > 0, 0, root)
 
-# %% ../../nbs/detection/allocations.ipynb #659c1b25
+# %% ../../nbs/detection/allocations.ipynb #a9b6f1db
 def match(noise: DataNoise, y: Tensor, h: Tensor) -> tuple[Tensor, Tensor]:
     "The matched filter and the Gram matrix of each data element, in white noise."
     white = noise.whiten(torch.cat([y[..., None], h], -1))
@@ -227,7 +227,10 @@ def in_rounds(estimator: Detector, task: Task) -> Detection:
         noise = noise_of(torch.cat([(y - _signal(h, mean))[..., None], h @ root], -1), symbol)
         x = pilots.clone()
         x[:, task.data] += mean + _signal(root, (-1) ** done * white)
-        channel, _ = channel_alone(estimator, task, x, channel)
+        filler = torch.zeros_like(x)
+        filler[:, task.data] = (-1) ** done * white * (allocation.amplitude == 0)
+        filled = replace(task, y=task.y + _signal(channel, filler))
+        channel, _ = channel_alone(estimator, filled, x + filler, channel)
         task.tick(1 / (ROUNDS + 2))
 
     scores, equalized = scored(task, allocation, z, gram)
