@@ -126,6 +126,7 @@ website:
               - studies/uplink.ipynb
               - studies/broad.ipynb
               - studies/faults.ipynb
+              - studies/slot_faults.ipynb
               - links/coding.ipynb
               - links/wifi.ipynb
           - section: Detection
@@ -136,6 +137,9 @@ website:
               - detection/segments.ipynb
               - detection/allocations.ipynb
               - detection/blocks.ipynb
+              - detection/evidence.ipynb
+              - detection/turns.ipynb
+              - detection/readings.ipynb
               - detection/picture.ipynb
               - detection/sequential/predictors.ipynb
               - detection/sequential/beam.ipynb
@@ -158,7 +162,6 @@ website:
               - detection/grids/phase.ipynb
               - detection/grids/progress.ipynb
               - detection/grids/pilots.ipynb
-              - detection/grids/size.ipynb
               - detection/grids/messages.ipynb
               - detection/grids/rounds.ipynb
               - detection/grids/windows.ipynb
@@ -186,6 +189,8 @@ website:
               - receivers/classical.ipynb
               - receivers/mixture.ipynb
               - receivers/scoring.ipynb
+              - receivers/rereading.ipynb
+              - receivers/doubt.ipynb
               - front_door.ipynb
               - interop/sionna_block.ipynb
               - experiment/wifi.ipynb

@@ -19,6 +19,7 @@ from .detection.grids.detector import GridDetector
 from .detection.result import Detection
 from .detection.segments import Segmented
 from .links.grid import Grid
+from .receivers.doubt import Doubting
 from .receivers.receiver import Receiver
 from .signals import Constellation
 
@@ -28,7 +29,7 @@ def default_receiver(on_grid: bool, device: str = "cpu") -> Receiver:
     "The receiver that `detect` uses for slots, or for frames. Neither has weights to move."
     if on_grid:
         core = GridDetector()
-        ordinary = Canceller(core)
+        ordinary = Doubting(Canceller(core))
         return Receiver(Allocated(Segmented(ordinary), Segmented(core)), "Slot receiver")
     return Receiver(FrameDetector(), "Kalman bank", {"limits": {"energy": ENERGIES}})
 

@@ -269,14 +269,6 @@ def test_wrong_pilots_get_a_message(subcarriers, constellation):
         ice.detect(slots.y, wrong, constellation)
 
 
-@pytest.mark.parametrize("size", [0.3, 0.5**0.5, 2**0.5])
-def test_pilots_of_the_wrong_size_get_a_message(size):
-    grid = ice.comb_grid(96)
-    slots = ice.Link(ice.Multipath(2), "64qam", 20).sample_slots(2, grid, seed=0)
-    with pytest.raises(ValueError, match="boost"):
-        ice.detect(slots.y, ice.Grid(size * grid.pilots, grid.data), "64qam")
-
-
 def test_a_weak_preamble_is_not_taken_for_one_of_the_wrong_size():
     "Pilot tones put many data beside a channel whose size a few noisy pilots have guessed."
     pilots = torch.zeros(40, 24)

@@ -186,7 +186,7 @@ def test_a_bad_grid_is_refused(change, message):
         (lambda y: {"y": y.transpose(1, 2)}, "order of the axes"),
         (lambda y: {"y": y.movedim(-1, 1)}, "order of the axes"),
         (lambda y: {"y": y[0, ..., 0]}, r"y\[..., None\]"),
-        (lambda y: {"y": y * torch.arange(5)[:, None, None, None]}, r"zeros in slot \(0,\)"),
+        (lambda y: {"y": 0 * y}, "only zeros"),
         (lambda y: {"pilots": ice.Grid(*comb(2))}, "1 stream"),
         (lambda y: {"pilots": ice.Grid(np.stack([comb()[0]] * 2), comb()[1], 1)}, "leading axes"),
         (lambda y: {"pilot_positions": [0]}, "left out with a Grid"),

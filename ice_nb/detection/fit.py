@@ -21,7 +21,17 @@ from ..posterior import inverse, power, product
 from ..signals import UNDERFLOW, Constellation, as_constellation
 
 # %% ../../nbs/detection/fit.ipynb #e35a40e7
-CAUSES = ("none", "constellation", "boost", "pilots", "noise", "early", "late", "conjugated")
+CAUSES = (
+    "none",
+    "constellation",
+    "boost",
+    "pilots",
+    "noise",
+    "early",
+    "late",
+    "conjugated",
+    "blank",
+)
 USUAL = ("bpsk", "qpsk", "8psk", "16qam", "64qam", "256qam")
 MISFIT = "the pilots do not fit the samples"
 ADVICE = {
@@ -30,6 +40,7 @@ ADVICE = {
     "boost": "the pilots are {boost:.1f} dB {stronger} than given",
     "pilots": MISFIT,
     "noise": "the data lie {noise:.1f} dB further from their points than the noise explains",
+    "blank": "the samples are all zero",
     # A detector that can read the samples again may find how the pilots are wrong.
     "early": f"{MISFIT}, but do one place earlier: positions count from 0",
     "late": f"{MISFIT}, but do one place later",

@@ -280,11 +280,8 @@ def slots_and_pilots(
             f"{grid.shape[0]} symbols of {grid.shape[1]} subcarriers; got shape {tuple(y.shape)}. "
             "Check the order of the axes. For one antenna, pass y[..., None]."
         )
-    lowest, highest = torch.view_as_real(y).flatten(-4).aminmax(dim=-1)
-    blank = (lowest == 0) & (highest == 0)
-    if blank.any():
-        where = f" in slot {tuple(blank.nonzero()[0].tolist())}" if blank.ndim else ""
-        raise ValueError(f"y must hold a signal; got only zeros{where}")
+    if not any(torch.view_as_real(y).aminmax()):
+        raise ValueError("y must hold a signal; got only zeros")
     return y, _batched("the grid's pilots", grid.pilots, 3, tuple(y.shape[:-3])), grid.data
 
 # %% ../../nbs/receivers/inputs.ipynb #c51aa4f6

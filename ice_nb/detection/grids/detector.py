@@ -49,8 +49,6 @@ def _result(task: Task, found: Reading, layout: Layout, priors: Tensor | None) -
     at = layout.data.flatten().nonzero()[:, 0]
     z = found.matched.z.flatten(-2).index_select(-1, at)
     gram = found.matched.gram.flatten(-2).index_select(-1, at)
-    z[~found.fits] = 0
-    gram[~found.fits] = 0
     scores, equalized = final_scores(Matched(z, gram), layout.letters, priors)
     posterior = scores if priors is None else scores + priors
     signal = torch.view_as_real(found.channel).square().flatten(1).mean(1) * 2
@@ -63,7 +61,6 @@ def _result(task: Task, found: Reading, layout: Layout, priors: Tensor | None) -
         equalized=equalized.mT.squeeze(-1),
         snr_db=10 * (signal / found.noise_level + TINY).log10(),
         spectrum=each_tensor(torch.clone, found.spectrum),  # Clones leave inference mode
-        fits=found.fits.clone(),
     )
 
 # %% ../../../nbs/detection/grids/detector.ipynb #6f27b0bd

@@ -14,10 +14,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .channel import Messages
-from .pilots import fits_at_first, fits_at_last, from_pilots
+from .pilots import from_pilots
 from .progress import Layout, Progress, blank, pilot_messages
 from .rounds import Outcome, settle
-from .size import right_size
 from .symbols import Matched
 from ..result import Spectrum
 
@@ -101,7 +100,6 @@ class Reading:
     channel: Tensor  # `(batch, streams, antennas, symbols, subcarriers)`
     noise_level: Tensor  # `(batch,)`
     spectrum: Spectrum  # Of the first window
-    fits: Tensor  # `(batch,)`
 
 
 @torch.inference_mode()  # Saves PyTorch's bookkeeping, which is much of the time on a small slot
@@ -128,18 +126,17 @@ def read_slots(
         slots = blank(y[:, :, rows], pilots[:, :, rows], prior, part)
         if before is None:
             slots = from_pilots(slots, part)
-            fits = fits_at_first(slots, part) & right_size(slots, part)
         else:
             slots = continued(slots, part, outcomes[before], before)
             if before != order[0][0]:
                 del outcomes[before]
-        outcome = outcomes[window] = settle(slots, part, rounds * fits)
-        if before is None:
-            fits &= fits_at_last(slots, outcome.channel, outcome.noise.level)
+        outcome = outcomes[window] = settle(
+            slots, part, torch.full((batch,), rounds, device=y.device)
+        )
         z[..., rows, :] = outcome.matched.z.unflatten(-1, part.data.shape)
         gram[..., rows, :] = outcome.matched.gram.unflatten(-1, part.data.shape)
         channel[..., rows, :] = outcome.channel
         noise_level += outcome.noise.level / len(order)
         tick(1 / len(order))
     spectrum = spectrum_of(outcomes[order[0][0]], layout)
-    return Reading(Matched(z, gram), channel, noise_level, spectrum, fits)
+    return Reading(Matched(z, gram), channel, noise_level, spectrum)
