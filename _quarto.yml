@@ -191,6 +191,7 @@ website:
               - receivers/scoring.ipynb
               - receivers/rereading.ipynb
               - receivers/doubt.ipynb
+              - receivers/slots.ipynb
               - front_door.ipynb
               - interop/sionna_block.ipynb
               - experiment/wifi.ipynb

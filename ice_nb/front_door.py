@@ -5,32 +5,27 @@
 # %% auto #0
 __all__ = ['default_receiver', 'detect']
 
-# %% ../nbs/front_door.ipynb #4acb945d
+# %% ../nbs/front_door.ipynb #05886a23
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 from torch import Tensor
 
-from .detection.allocations import Allocated
-from .detection.canceller import Canceller
 from .detection.frames.detector import ENERGIES, FrameDetector
 from .detection.grids.detector import GridDetector
 from .detection.result import Detection
-from .detection.segments import Segmented
 from .links.grid import Grid
-from .receivers.doubt import Doubting
 from .receivers.receiver import Receiver
+from .receivers.slots import slot_receiver
 from .signals import Constellation
 
-# %% ../nbs/front_door.ipynb #60f8e0e6
+# %% ../nbs/front_door.ipynb #2efc0dc3
 @cache
 def default_receiver(on_grid: bool, device: str = "cpu") -> Receiver:
     "The receiver that `detect` uses for slots, or for frames. Neither has weights to move."
     if on_grid:
-        core = GridDetector()
-        ordinary = Doubting(Canceller(core))
-        return Receiver(Allocated(Segmented(ordinary), Segmented(core)), "Slot receiver")
+        return slot_receiver(GridDetector(), "Slot receiver")
     return Receiver(FrameDetector(), "Kalman bank", {"limits": {"energy": ENERGIES}})
 
 

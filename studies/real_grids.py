@@ -171,7 +171,7 @@ def auto_row(slots: int, longest: int, streams: int, antennas: int, k: int, snr:
     choice, power_db = scheduled(slots, longest, streams, k)
     trial = Trial(grid, on_elements(grid, choice, power_db), gains(slots, antennas, streams), snr)
     found = ice.detect(trial.y, grid, "auto")
-    told = default_receiver(True).model.detect(replace(trial.task, allocation=trial.allocation))
+    told = default_receiver(True).detector.detect(replace(trial.task, allocation=trial.allocation))
     row = {"ours_db": trial.behind_db(found.marginals), "told_db": trial.behind_db(told.marginals)}
 
     def of_blocks(values: Tensor) -> Tensor:

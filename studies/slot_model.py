@@ -92,7 +92,7 @@ def on_varied(detectors: dict[str, Any], faults: dict, batches: int) -> pd.DataF
 
 
 def with_fault(batches: int, case: str) -> pd.DataFrame:
-    detectors = {MODEL: ice.load("slots").detect, "Slot receiver": ice.detect}
+    detectors = {MODEL: ice.load("slots").alone().detect, "Slot receiver": ice.detect}
     return on_varied(detectors, {f: 1.0 for f in FAULTS if f.__name__ == case}, batches)
 
 
@@ -104,7 +104,9 @@ def with_parts(folder: Path, steps: int, batches: int, case: str) -> pd.DataFram
         receiver = train_slots(folder / case, **settings)
     faulty = {fault: 2 * chance for fault, chance in FAULTS.items()}
     tables = [
-        on_varied({variant: receiver.detect}, faults, batches).assign(links=links, seed=seed)
+        on_varied({variant: receiver.alone().detect}, faults, batches).assign(
+            links=links, seed=seed
+        )
         for links, faults in {"Clean": {}, "Faulty": faulty}.items()
     ]
     return pd.concat(tables)
@@ -129,7 +131,7 @@ def main(part: str, steps: int = 400, jobs: int = 1, smoke: bool = False) -> Non
             receiver = train_slots(run.folder / "run")
             details = {"steps": receiver.info["step"], "seconds": receiver.info["seconds"]}
         cases = [str(number) for number in range(48)] if part == "sweep" else list(CASES)
-        measure = partial(on_uplink, "sweep" if part == "sweep" else "cases", receiver)
+        measure = partial(on_uplink, "sweep" if part == "sweep" else "cases", receiver.alone())
     table = each_case(
         partial(remembered, measure, run.folder), cases[-1:] if smoke else cases, jobs
     )

@@ -135,7 +135,7 @@ def slot_model() -> Outputs:
     "The shipped slot model."
     link = ice.Link(ice.Multipath(2), "16qam", 12)
     sent = link.sample_slots(2, ice.comb_grid(24), seed=0)
-    yield ice.load("slots", "cpu").detect(sent.y, sent.grid, "16qam").llr
+    yield ice.load("slots", "cpu").alone().detect(sent.y, sent.grid, "16qam").llr
 
 
 def universal_detect() -> Outputs:

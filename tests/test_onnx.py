@@ -128,7 +128,7 @@ def slot(grid, antennas, seed):
 
 
 def test_a_slot_stops_at_the_same_layer_and_gets_the_same_llrs(tmp_path, monkeypatch):
-    receiver = ice.load("slots")
+    receiver = ice.load("slots").alone()
     model = receiver.model
     model.config = replace(model.config, pilot_layers=1, layers=1, most_layers=2)
     inner = ice.comb_grid(14, 6, (1, 4), streams=2)  # Not whole tiles, and between guard bands

@@ -17,7 +17,7 @@ from ice_nb.signals import as_constellation
 
 @pytest.fixture(scope="module")
 def shipped():
-    return ice.load("slots")
+    return ice.load("slots").alone()
 
 
 def draw(count=8, subcarriers=48, antennas=2, streams=1, name="16qam", snr_db=14, **layout):
@@ -131,7 +131,7 @@ def test_every_weight_gets_a_gradient():
 def test_hard_slots_gain_from_further_layers(shipped):
     link = ice.Link(ice.Multipath(2, speed=50), "64qam", 20)
     slots = link.sample_slots(16, ice.comb_grid(48, pilot_symbols=[2]), seed=0)
-    fixed = ice.load("slots")
+    fixed = ice.load("slots").alone()
     fixed.model.config = replace(fixed.model.config, most_layers=fixed.model.config.layers)
     assert clearly_better(read(shipped, slots), read(fixed, slots))
 

@@ -114,3 +114,14 @@ def test_unsupported_packets_are_counted(monkeypatch, bit, feature):
 def test_real_recordings(name, rates):
     samples = np.fromfile(RAW / f"{name}.dat", "<i2").astype(np.float32).view(np.complex64)
     assert Counter(packet.mode.mbps for packet in read_packets(samples, ice.detect)) == rates
+
+
+@pytest.mark.parametrize("snr_db", [20, 40, 60])
+def test_clean_bpsk_packets_are_read(snr_db):
+    rng = np.random.default_rng(snr_db)
+    packet = Packet(HT_MODES[0], with_checksum(rng.bytes(396)), (0, 1, 1, 0, 0, 0, 1))
+    samples = waveform(packet)
+    size = samples.std() * 10 ** (-snr_db / 20) / 2**0.5
+    samples = np.pad(samples, 500)
+    samples = samples + size * rng.normal(size=(len(samples), 2)) @ [1, 1j]
+    assert read_packets(samples, ice.detect) == [packet]

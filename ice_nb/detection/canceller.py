@@ -7,15 +7,13 @@ __all__ = ['QUIETEST', 'LEAST_CLARITY', 'GLANCE', 'LEAST_ROWS', 'CHANCE', 'LEAD'
            'noise_covariance', 'pull_of', 'SlotFit', 'fit_of', 'Weights', 'shrunk', 'step', 'few_rows', 'glance',
            'with_gap', 'rescored', 'regress', 'Canceller']
 
-# %% ../../nbs/detection/canceller.ipynb #16954070
-from collections.abc import Iterator
+# %% ../../nbs/detection/canceller.ipynb #bb70c017
 from dataclasses import dataclass, fields, replace
-from typing import Any
 
 import torch
 from torch import Tensor
 
-from .detector import Detector, Task
+from .detector import Task, Wrapper
 from .grids.symbols import Matched, alphabet, soft_symbols
 from .leaks import TINY, Family, SoftSlot, Transmitters, families, mirror_of
 from .result import Detection, Distortion, map_batch
@@ -251,7 +249,7 @@ def regress(task: Task, fit: SlotFit) -> tuple[dict[str, Tensor], Tensor]:
     leaks["amplifier"] = _without_gain(latest, leaks["amplifier"])
     return leaks, spent
 
-# %% ../../nbs/detection/canceller.ipynb #33a63fce
+# %% ../../nbs/detection/canceller.ipynb #42e30c70
 ROUNDS = 2
 
 
@@ -274,31 +272,8 @@ def _shares(leaks: dict[str, Tensor], fit: SlotFit) -> Distortion:
     return Distortion(**{kind: energy / error for kind, energy in energies.items()})
 
 
-class Canceller(Detector):
+class Canceller(Wrapper):
     "Infers the hardware's distortion from each slot, and removes it for an inner detector."
-
-    layouts = ("grids",)
-
-    def __init__(
-        self,
-        inner: Detector,  # Of slots. Its results must hold a channel
-    ) -> None:
-        self.inner = inner
-        for name in ("reads", "antennas", "most_antennas", "streams", "most_streams"):
-            setattr(self, name, getattr(inner, name))
-
-    def cost(self, task: Task) -> int:
-        return self.inner.cost(task)
-
-    def check(self, task: Task) -> None:
-        self.inner.check(task)
-
-    def parameters(self, recurse: bool = True) -> Iterator[torch.nn.Parameter]:
-        return self.inner.parameters(recurse)
-
-    def to(self, *arguments: Any, **options: Any) -> Any:
-        self.inner.to(*arguments, **options)
-        return self
 
     def detect(self, task: Task) -> Detection:
         found = self.inner.detect(task)

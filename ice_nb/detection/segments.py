@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Segment', 'cut_out', 'read_together', 'pooled', 'read_segments', 'Segmented']
 
-# %% ../../nbs/detection/segments.ipynb #1c304495
+# %% ../../nbs/detection/segments.ipynb #ba3eecbd
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
@@ -16,7 +16,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .detector import SEGMENTS, Detector, Task
+from .detector import SEGMENTS, Detector, Task, Wrapper
 from .fit import Diagnosis
 from .result import Detection, map_batch
 from ..links.grid import rectangles
@@ -135,24 +135,11 @@ def read_segments(
             whole["channel"][segment.window][:, segment.inside] = each.channel[:, segment.inside]
     return replace(found, positions=task.positions, prior_llr=task.prior_llr, **whole)
 
-# %% ../../nbs/detection/segments.ipynb #3d71987c
-class Segmented(Detector):
+# %% ../../nbs/detection/segments.ipynb #e31eb6da
+class Segmented(Wrapper):
     "Lets a detector of smooth slots read those with segments."
 
-    layouts = ("grids",)
-    streams = None
-
-    def __init__(self, inner: Detector) -> None:
-        self.inner = inner
-        self.most_antennas = inner.most_antennas
-        self.most_streams = inner.most_streams
-        self.reads = (*inner.reads, SEGMENTS)
-
-    def cost(self, task: Task) -> int:
-        return self.inner.cost(task)
-
-    def check(self, task: Task) -> None:
-        self.inner.check(task)
+    adds = (SEGMENTS,)
 
     def detect(self, task: Task) -> Detection:
         if task.segments is None:

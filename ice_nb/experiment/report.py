@@ -191,7 +191,7 @@ def _on_frames(receiver: Receiver, link: Link, test: Link, frames: int, seed: in
     figures = {name: plot_scores(table, name) for name in measures}
     return Report(summary, table, figures, None)
 
-# %% ../../nbs/experiment/report.ipynb #3f002410
+# %% ../../nbs/experiment/report.ipynb #09045094
 TEST_GAINS = 2**19  # At each SNR: seconds for each receiver
 FEWEST_SLOTS = 20  # For an interval that means something
 
@@ -202,12 +202,13 @@ def _on_slots(
     told_nothing: dict[str, Any] = {"ice.detect": detect}
     shipped = load("slots")
     if _identity(shipped) != _identity(receiver):
-        told_nothing["Slot model, shipped"] = shipped
+        told_nothing["Slot model, shipped"] = shipped.alone()
+    told_nothing[receiver.name] = receiver.alone()  # Wrappers would hide what training changed
     names = ["least-squares"] if isinstance(source, RecordedSlots) else ["least-squares", "lmmse"]
 
     def receivers_for(tested: SlotLink) -> dict[str, Any]:
         told = [baseline(name, source.at(tested.link.snr_db[0]).link) for name in names]
-        return {each.name: each for each in told} | told_nothing | {receiver.name: receiver}
+        return {each.name: each for each in told} | told_nothing
 
     slots = min(integer("frames", slots, 2), max(FEWEST_SLOTS, TEST_GAINS // test.gains))
     table = score_slots(receivers_for, [test], slots, seed)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['ARCHITECTURES', 'BROAD_LINK', 'OWN', 'Architecture', 'build', 'assemble', 'shipped', 'folder_of', 'load']
 
-# %% ../../nbs/experiment/store.ipynb #edd06410
+# %% ../../nbs/experiment/store.ipynb #6a766f0c
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -23,11 +23,12 @@ from ..models.scale_free import ScaleFreeConfig, ScaleFreeTransformer, Universal
 from ..models.slots.model import SlotConfig, SlotModel
 from ..receivers.mixture import GaussianMixture, MixtureSizes, WithMixture
 from ..receivers.receiver import Receiver
+from ..receivers.slots import slot_receiver
 from ..storage import as_path
 from ..training.loop import seeded
 from ..training.runs import load_tensors, read_config
 
-# %% ../../nbs/experiment/store.ipynb #90ab88b0
+# %% ../../nbs/experiment/store.ipynb #f4b9ef97
 @dataclass(frozen=True)
 class Architecture:
     "A kind of network that comes with the package."
@@ -83,7 +84,10 @@ def assemble(model: Any, config: dict[str, Any], notes: dict[str, Any], folder: 
     model.two_sided = notes.get("two_sided", True)
     model.eval().requires_grad_(False)
     parameters = sum(parameter.numel() for parameter in model.parameters())
-    return Receiver(model, name, config | notes | {"folder": str(folder), "parameters": parameters})
+    info = config | notes | {"folder": str(folder), "parameters": parameters}
+    if isinstance(model, SlotModel | SlotReader):
+        return slot_receiver(model, name, info)
+    return Receiver(model, name, info)
 
 # %% ../../nbs/experiment/store.ipynb #41ac8167
 def _maker_for(config: dict[str, Any], model: Any, folder: Path) -> Maker | None:

@@ -6,16 +6,15 @@
 __all__ = ['CONTEXTS', 'PRICE', 'CLEARLY', 'WITHIN_REACH', 'SUPPORTED', 'FLAT', 'COMB', 'UNRELATED', 'search',
            'other_constellation', 'flat', 'foreign', 'verdict', 'second_thoughts', 'as_frames', 'merged', 'Doubting']
 
-# %% ../../nbs/receivers/doubt.ipynb #792f6b04
+# %% ../../nbs/receivers/doubt.ipynb #a315931e
 import math
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from ..detection.detector import Detector, Task
+from ..detection.detector import Detector, Task, Wrapper
 from ice_nb.detection.evidence import (
     Excerpt,
     blocks,
@@ -210,29 +209,9 @@ def merged(
 
     return replace(put(found, new), diagnosis=put(found.diagnosis, vars(why)))
 
-# %% ../../nbs/receivers/doubt.ipynb #dbd203f6
-class Doubting(Detector):
+# %% ../../nbs/receivers/doubt.ipynb #cb95109c
+class Doubting(Wrapper):
     "A slot detector that tests the reading of an `inner` one, and looks for a better."
-
-    layouts = ("grids",)
-
-    def __init__(self, inner: Detector) -> None:
-        self.inner = inner
-        for name in ("reads", "antennas", "most_antennas", "streams", "most_streams"):
-            setattr(self, name, getattr(inner, name))
-
-    def parameters(self, recurse: bool = True) -> Iterator[torch.nn.Parameter]:
-        return self.inner.parameters(recurse)
-
-    def to(self, *arguments: Any, **options: Any) -> Any:
-        self.inner.to(*arguments, **options)
-        return self
-
-    def cost(self, task: Task) -> int:
-        return self.inner.cost(task)
-
-    def check(self, task: Task) -> None:
-        self.inner.check(task)
 
     def detect(self, task: Task) -> Detection:
         if not task.data.any():

@@ -28,7 +28,7 @@ from ice_nb.receivers.inputs import (
 from .limits import Limits, mean_power
 from ..signals import Constellation
 
-# %% ../../nbs/receivers/receiver.ipynb #f7f998bd
+# %% ../../nbs/receivers/receiver.ipynb #eaa444fb
 def _intake(receiver: "Receiver", causal: bool, call: str) -> Intake:
     "The checks for one `call`, which may need a `causal` receiver."
     if causal and not receiver.model.causal:
@@ -36,7 +36,7 @@ def _intake(receiver: "Receiver", causal: bool, call: str) -> Intake:
             f"{call} needs a causal receiver, and {receiver.name} interpolates between the pilots "
             "of a whole frame or slot: call detect, with causal=False"
         )
-    return Intake(receiver.model, receiver.name, receiver.limits)
+    return Intake(receiver.detector, receiver.name, receiver.limits)
 
 
 def _with_known_symbols(
@@ -59,7 +59,7 @@ def _with_known_symbols(
     log_p = posterior_in_pieces(model, batch_y, batch_x, points, log_prior)
     return log_p.view(*y.shape[:-1], -1)
 
-# %% ../../nbs/receivers/receiver.ipynb #e4e4bcbb
+# %% ../../nbs/receivers/receiver.ipynb #7a70d73e
 class Receiver:
     "Turns received samples and known symbols into probabilities of the symbols that were sent."
 
@@ -69,14 +69,20 @@ class Receiver:
         name: str,  # For tables, legends and messages
         # For a trained model: its configuration, limits, steps, seconds and hardware
         info: dict[str, Any] | None = None,
+        detector: Any = None,  # The model inside its wrappers, if it has any
     ) -> None:
         self.model = model
+        self.detector = model if detector is None else detector
         self.name = name
         self.info = info or {}
         self.limits = Limits(**self.info.get("limits", {}))
 
     def __repr__(self) -> str:
         return f"Receiver({self.name})"
+
+    def alone(self) -> "Receiver":
+        "The same model without its wrappers: it reads each slot once, and tests nothing."
+        return Receiver(self.model, self.name, self.info)
 
     def to(
         self,
@@ -111,7 +117,7 @@ class Receiver:
         y, x, data = read(intake, y, pilots, pilot_positions, streams)
         grid = pilots if isinstance(pilots, Grid) else None
         task = make_task(intake, y, x, data, constellation, prior_llr, beam, causal, grid)
-        found = detect_in_pieces(self.model, task, intake.like(y), progress)
+        found = detect_in_pieces(self.detector, task, intake.like(y), progress)
         check_fit(found, isinstance(pilots, Grid))
         leading = y.shape[: -data.ndim - 1]
         return map_batch(lambda tensor: tensor.reshape(leading + tensor.shape[1:]), found)

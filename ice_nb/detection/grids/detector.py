@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['MOST_ROUNDS', 'unit_power', 'occupied', 'GridDetector']
 
-# %% ../../../nbs/detection/grids/detector.ipynb #7d4bedc7
+# %% ../../../nbs/detection/grids/detector.ipynb #6908a052
 from dataclasses import replace
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..detector import Detector, Task
+from ..detector import NO_DATA, Detector, Task
 from .context import Reader, by_evidence, delay_search, shift_search
 from .modes import TINY
 from .progress import Layout, each_tensor
@@ -63,7 +63,7 @@ def _result(task: Task, found: Reading, layout: Layout, priors: Tensor | None) -
         spectrum=each_tensor(torch.clone, found.spectrum),  # Clones leave inference mode
     )
 
-# %% ../../../nbs/detection/grids/detector.ipynb #6f27b0bd
+# %% ../../../nbs/detection/grids/detector.ipynb #419b8eba
 MOST_ROUNDS = 30  # Most slots settle in three or four
 
 
@@ -71,6 +71,7 @@ class GridDetector(Detector):
     "Detects whole OFDM slots, and infers their context from them."
 
     layouts = ("grids",)
+    reads = (NO_DATA,)
     streams = None
     most_streams = 4
     most_antennas = 64
