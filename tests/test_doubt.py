@@ -122,7 +122,6 @@ def test_a_measured_burst_is_honest():
 
 def test_a_measured_burst_is_no_worse_than_its_equaliser():
     _, wrong, sliced = measured_burst()
-    print(wrong.sum(), sliced.sum(), wrong.any(1).float().mean(), _.expected_errors)
     assert wrong.sum() <= sliced.sum()
 
 

@@ -12,9 +12,11 @@ from torch.nn.functional import softplus
 
 import ice_nb as ice
 from ice_nb.checks import generator
+from ice_nb.detection.grids.detector import GridDetector
 from ice_nb.detection.grids.rounds import settle
 
 FLOOR = 2e-3  # Nats for each bit. Below this, the ratio is decided by a few bits
+CORE = ice.Receiver(GridDetector(), "Without wrappers")  # They would hide what is missing
 ONE_PILOT = {"pilot_symbols": [2]}
 
 
@@ -123,7 +125,7 @@ def score(case):
     made = case()
     slots, y = made if isinstance(made, tuple) else (made, made.y)
     whole = (y == slots.y).all(-1)[:, slots.grid.data]
-    found = ice.detect(y, slots.grid, slots.constellation)
+    found = CORE.detect(y, slots.grid, slots.constellation)
     if slots.grid.streams > 2:  # Too many to list, so compare with honest LLRs of the same size
         reference = softplus(-found.llr.abs()) + found.llr.abs() * (-found.llr.abs()).sigmoid()
     else:
@@ -183,11 +185,10 @@ MECHANISMS = {
     "bursts": (burst, 1.2, {"messages.EXCESS_CHANCE": math.inf}),
     "erasures": (dropped_pilots, 1.2, {"progress.ERASED": 0}),
     "edges of the band": (roll_off, 1.4, {"context.EDGE_POWER": 0}),
-    "linear fallback": (four_streams, 1.5, {"propagation.FALLBACK": 1e-30}),
+    "linear fallback": (four_streams, 1.5, {"symbols.FALLBACK": 1e-30}),
 }
 
 
-@pytest.mark.filterwarnings("ignore:the pilots do not fit")
 @pytest.mark.parametrize("name", MECHANISMS)
 def test_the_case_needs_its_mechanism(name, monkeypatch):
     case, bound, removals = MECHANISMS[name]

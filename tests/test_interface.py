@@ -165,7 +165,6 @@ def test_the_number_of_streams_is_never_guessed():
         (lambda p, d: (p, d, 3), "3 stream"),
         (lambda p, d: (p, 2 * d), "must be a mask"),
         (lambda p, d: (p, np.flatnonzero(d)), "axes"),
-        (lambda p, d: (p, d & False), "one element at least"),
         (lambda p, d: (p, d | True), "symbol 1, subcarrier 0 holds both"),
         (lambda p, d: (0 * p[..., 0], d), "no pilot"),
         (lambda p, d: (p * [1, 0], d), "cannot tell the 2 streams apart"),

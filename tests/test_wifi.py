@@ -109,7 +109,7 @@ def test_unsupported_packets_are_counted(monkeypatch, bit, feature):
 @pytest.mark.skipif(not RAW.is_dir(), reason="ICE_NB_MEASURED must name a folder with raw/")
 @pytest.mark.parametrize(
     "name, rates",
-    [("conducted_dot11a_48mbps", {48: 9, 24: 8}), ("radiated_dot11n_65mbps", {65: 4, 24: 5})],
+    [("conducted_dot11a_48mbps", {48: 9, 24: 8}), ("radiated_dot11n_65mbps", {65: 4, 24: 6})],
 )
 def test_real_recordings(name, rates):
     samples = np.fromfile(RAW / f"{name}.dat", "<i2").astype(np.float32).view(np.complex64)

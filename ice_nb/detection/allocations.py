@@ -7,7 +7,7 @@ __all__ = ['RULED_OUT', 'ROUNDS', 'QUIETEST', 'CHANCE', 'Part', 'groups_of', 'ch
            'soft', 'scored', 'DataNoise', 'noise_of', 'by_subcarrier', 'match', 'in_rounds', 'tested', 'blank',
            'ordinary_parts', 'fill', 'finished', 'Allocated']
 
-# %% ../../nbs/detection/allocations.ipynb #59340536
+# %% ../../nbs/detection/allocations.ipynb #32d87d9b
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
@@ -19,7 +19,7 @@ from torch.nn.functional import avg_pool1d, pad
 
 from ..checks import generator
 from .blocks import BLOCK, block_numbers, infer_allocation, separated
-from .detector import AUTO, MASKS, MIXED, NO_DATA, Detector, Task
+from .detector import AUTO, MASKS, MIXED, NO_DATA, Detector, Task, Wrapper
 from .fit import Diagnosis, diagnose
 from .grids.symbols import Matched, alphabet, final_scores, soft_symbols
 from .result import Allocation, Detection, map_batch
@@ -350,12 +350,11 @@ def finished(task: Task, found: Detection) -> Detection:
     marginals = (scores + task.log_prior()).log_softmax(-1)
     return replace(found, marginals=marginals, extrinsic=scores, prior_llr=task.prior_llr)
 
-# %% ../../nbs/detection/allocations.ipynb #746a2ff1
-class Allocated(Detector):
+# %% ../../nbs/detection/allocations.ipynb #d4497a5e
+class Allocated(Wrapper):
     "Lets a detector of ordinary slots read those of any allocation."
 
-    layouts = ("grids",)
-    streams = None
+    adds = (MASKS, MIXED, AUTO, NO_DATA)
     most_streams = 16
 
     def __init__(
@@ -363,10 +362,9 @@ class Allocated(Detector):
         inner: Detector,  # For ordinary slots
         estimator: Detector,  # For the channel alone: it must take a task with no data
     ) -> None:
-        self.inner = inner
+        super().__init__(inner)
         self.estimator = estimator
-        self.most_antennas = inner.most_antennas
-        self.reads = (*inner.reads, MASKS, MIXED, AUTO, NO_DATA)
+        self.most_streams = Allocated.most_streams
 
     def cost(self, task: Task) -> int:
         if task.allocation is None:

@@ -68,7 +68,7 @@ def matched(white: Excerpt) -> Matched:
     gram = product(white.h.mH, white.h).flatten(1, 3)
     return Matched(z.movedim(1, -1).contiguous(), gram.movedim(1, -1).contiguous())
 
-# %% ../../nbs/detection/evidence.ipynb #eaad3744
+# %% ../../nbs/detection/evidence.ipynb #183360bf
 LOUD = 2.5  # Times the noise of the quietest symbol
 
 
@@ -90,7 +90,7 @@ def whitened(some: Excerpt, residual: Tensor, spread: Tensor) -> Excerpt:
     squares = (outer(residual, residual) + spread) * some.data[..., None, None]
     quiet, loud = loud_symbols(squares.diagonal(0, -1, -2).real.mean(-1), some.data)
     groups = torch.stack([~loud, loud], 1)
-    sums = torch.einsum("bgt,btnij->bgnij", groups.to(squares), squares.sum(3)).cdouble()
+    sums = torch.einsum("bgt,btnij->bgnij", groups.to(squares), squares.sum(3)).to(torch.cdouble)
     counts = (groups[..., None] * some.data.sum(3)[:, None]).sum(2)[..., None, None]
     eye = torch.eye(antennas, device=sums.device)
     prior = antennas * max(1, antennas // 4)
@@ -159,7 +159,7 @@ def evidence(white: Excerpt) -> Tensor:
     gain = on_points(z, v, white.constellation) + power(z) / (1 + v) + (1 / v).log1p()
     return (gaussian + gain.sum(-1)) * white.data
 
-# %% ../../nbs/detection/evidence.ipynb #76675494
+# %% ../../nbs/detection/evidence.ipynb #f6977fd1
 OWN_NOISE = 0.2  # The share of its own noise that a pilot may put into the channel
 
 
@@ -185,4 +185,5 @@ def diagnosis(white: Excerpt, bar: float) -> Diagnosis:
     found = diagnose(y, h, torch.zeros_like(noise), noise, pilots, data, white.constellation, bar)
     bias_db = 20 * (1 + OWN_NOISE / power(h).flatten(1).mean(1)).log10()
     real = ~found.has("boost") | (found.boost_db.abs() > bias_db)
+    real &= ~found.has("noise") | (found.noise_db > 0)  # Less noise than was feared harms nobody
     return Diagnosis(**{name: field * real for name, field in vars(found).items()})

@@ -58,10 +58,10 @@ def phase_steps(h: Tensor) -> Tensor:
     steps = (h[:, 1:] * h[:, :-1].conj()).flatten(2).sum(2).angle()
     return torch.nn.functional.pad(steps, (1, 0))
 
-# %% ../../nbs/detection/turns.ipynb #27373d0b
+# %% ../../nbs/detection/turns.ipynb #18d4e51a
 WALKS = {5.0: 0.95, 10.0: 0.04, 20.0: 0.01}  # Degrees a symbol, and their chances
-USUAL_TURN = 0.03  # The mean size of an offset, in cycles a symbol
-ANY_TURN = 0.005  # The chance of a turn of any size
+USUAL_TURN = 0.02  # The mean size of an offset, in cycles a symbol
+ANY_TURN = 0.002  # The chance of a turn of any size
 JUMP = 2e-5
 KEPT = 12  # Contexts: a few for each quarter turn
 

@@ -118,8 +118,8 @@ class SlotFault:
             ours = replace(ours, symbols=torch.full_like(ours.symbols, -1))
         return replace(ours, y=y), sent[grid.data]
 
-# %% ../../nbs/studies/slot_faults.ipynb #6e8e6e47
-USUAL_SNR_DB = {"qpsk": 8, "16qam": 15, "64qam": 21, "256qam": 27}
+# %% ../../nbs/studies/slot_faults.ipynb #0824c9c3
+USUAL_SNR_DB = {"qpsk": 8.0, "16qam": 15, "64qam": 21, "256qam": 27}
 
 
 def outcome(fault: SlotFault, count: int, seed: int) -> dict[str, Tensor]:
@@ -151,11 +151,15 @@ def random_fault(kind: str, seed: int) -> SlotFault:
     antennas = pick.choice([1, 2, 4] if streams == 1 else [streams + 1, 2 * streams])
     name = pick.choice(list(USUAL_SNR_DB)[: 4 if streams < 3 else 2])
     own = as_constellation(name).bits
+    size = pick.choice([size for size in SIZES[kind] if kind != "other" or size != own])
+    snr_db = USUAL_SNR_DB[name]
+    if kind == "other":  # Enough to see the points that were sent: 3 dB for each further bit
+        snr_db += 3 * max(0, size - own)
     return SlotFault(
         kind,
-        pick.choice([size for size in SIZES[kind] if kind != "other" or size != own]),
+        size,
         name,
-        USUAL_SNR_DB[name] + pick.uniform(0, 8) - 10 * math.log10((antennas - streams + 1) / 2),
+        snr_db + pick.uniform(0, 8) - 10 * math.log10((antennas - streams + 1) / 2),
         antennas,
         streams,
         pick.choice([72, 96, 144]),
