@@ -39,31 +39,31 @@ website:
     collapse-level: 1
     contents:
       - {text: Overview, href: index.ipynb}
-      - section: I. A receiver that learns
+      - section: "Part I: Learning from the prompt"
         contents:
-          - 01_a_problem.ipynb
-          - 02_signals.ipynb
-          - 03_channels.ipynb
-          - 04_posterior.ipynb
-          - 05_baselines.ipynb
-          - section: The models
+          - {href: 01_a_problem.ipynb, text: "1&ensp;The problem"}
+          - {href: 02_signals.ipynb, text: "2&ensp;Signals"}
+          - {href: 03_channels.ipynb, text: "3&ensp;Channels"}
+          - {href: 04_posterior.ipynb, text: "4&ensp;The posterior of a symbol"}
+          - {href: 05_baselines.ipynb, text: "5&ensp;The Bayes receiver"}
+          - section: The networks, built
             contents:
               - models/blocks.ipynb
               - models/gpt2.ipynb
               - models/filters.ipynb
               - models/predictive.ipynb
-          - 06_train.ipynb
-          - 07_results.ipynb
+          - {href: 06_train.ipynb, text: "6&ensp;Train a receiver"}
+          - {href: 07_results.ipynb, text: "7&ensp;The paper's experiments"}
           - explore.ipynb
-          - 08_ablations.ipynb
-          - 09_learned.ipynb
-          - 10_ingredients.ipynb
-      - section: II. Why attention can
+          - {href: 08_ablations.ipynb, text: "8&ensp;Width, depth and other models"}
+          - {href: 09_learned.ipynb, text: "9&ensp;What the model has learned"}
+          - {href: 10_ingredients.ipynb, text: "10&ensp;What each ingredient adds"}
+      - section: "Part II: Why attention can"
         contents:
-          - 11_sat_convergence.ipynb
-          - 12_sat_rate.ipynb
-          - 13_loss_convexity.ipynb
-          - 14_correlated_icl.ipynb
+          - {href: 11_sat_convergence.ipynb, text: "11&ensp;One attention layer"}
+          - {href: 12_sat_rate.ipynb, text: "12&ensp;How fast it converges"}
+          - {href: 13_loss_convexity.ipynb, text: "13&ensp;Training finds its weights"}
+          - {href: 14_correlated_icl.ipynb, text: "14&ensp;Correlated examples"}
           - section: The regression paper, derived
             contents:
               - correlated/prompts.ipynb
@@ -77,32 +77,46 @@ website:
               - correlated/probes.ipynb
               - studies/mechanism.ipynb
               - correlated/fading.ipynb
-      - section: III. From a few pilots
+      - section: "Part III: From a few pilots"
         contents:
-          - 15_detection.ipynb
-          - 16_universal.ipynb
-          - 17_mimo.ipynb
-          - 18_impairments.ipynb
-      - section: IV. Real slots, real radios
+          - {href: 15_detection.ipynb, text: "15&ensp;Detection from pilots"}
+          - {href: 16_universal.ipynb, text: "16&ensp;The universal receiver"}
+          - {href: 17_mimo.ipynb, text: "17&ensp;Several streams"}
+          - {href: 18_impairments.ipynb, text: "18&ensp;Converters and phase noise"}
+      - section: "Part IV: Real slots, real radios"
         contents:
-          - 19_slots.ipynb
-          - 20_slot_results.ipynb
-          - 21_slot_model.ipynb
-          - 22_hardware.ipynb
-          - 23_coded_links.ipynb
-          - 24_recordings.ipynb
-          - 26_speed.ipynb
+          - {href: 19_slots.ipynb, text: "19&ensp;A receiver for OFDM slots"}
+          - {href: 20_slot_results.ipynb, text: "20&ensp;How close it comes"}
+          - {href: 21_slot_model.ipynb, text: "21&ensp;A slot receiver that learns"}
+          - {href: 22_hardware.ipynb, text: "22&ensp;Real radios"}
+          - {href: 23_coded_links.ipynb, text: "23&ensp;Coded links"}
+          - {href: 24_recordings.ipynb, text: "24&ensp;From a recording to slots"}
+          - {href: 26_speed.ipynb, text: "26&ensp;Speed"}
       - section: Guides
         contents:
           - guides/detect_your_capture.ipynb
           - guides/real_grids.ipynb
           - guides/wifi_packets.ipynb
+          - guides/sionna.ipynb
           - guides/train_on_your_channels.ipynb
           - guides/add_a_channel_model.ipynb
           - guides/your_own_model.ipynb
-          - guides/sionna.ipynb
           - guides/many_runs.ipynb
+          - guides/export.ipynb
           - guides/command.ipynb
+      - section: Reference
+        contents:
+          - reference/notation.ipynb
+          - reference/papers.ipynb
+          - section: API
+            href: reference/api.ipynb
+            contents:
+              - reference/api/1_detection.ipynb
+              - reference/api/2_links.ipynb
+              - reference/api/3_channels.ipynb
+              - reference/api/4_training.ipynb
+              - reference/api/5_regression.ipynb
+              - reference/api/6_sionna.ipynb
       - section: How the library works
         contents:
           - section: Links
@@ -117,15 +131,11 @@ website:
               - links/ofdm.ipynb
               - links/hardware.ipynb
               - links/waveforms.ipynb
-              - studies/radios.ipynb
               - links/recording.ipynb
               - links/search.ipynb
               - links/alignment.ipynb
               - links/finding.ipynb
               - links/standard.ipynb
-              - studies/uplink.ipynb
-              - studies/broad.ipynb
-              - studies/faults.ipynb
               - studies/slot_faults.ipynb
               - links/coding.ipynb
               - links/wifi.ipynb
@@ -200,7 +210,6 @@ website:
               - models/scale_free.ipynb
               - models/reader.ipynb
               - models/own.ipynb
-              - studies/ingredients.ipynb
           - section: Training
             contents:
               - training/loop.ipynb
@@ -216,11 +225,6 @@ website:
               - experiment/evaluation.ipynb
               - experiment/curves.ipynb
               - experiment/coded.ipynb
-              - studies/rivals.ipynb
-              - studies/data_aided.ipynb
-              - studies/packet_rival.ipynb
-              - studies/tables.ipynb
-              - studies/ldpc.ipynb
               - experiment/store.ipynb
               - experiment/report.ipynb
               - interop/onnx_export.ipynb
@@ -244,14 +248,15 @@ website:
               - cores.ipynb
               - storage.ipynb
               - style.ipynb
-      - section: Reference
+      - section: The studies' own code
         contents:
-          - reference/notation.ipynb
-          - reference/papers.ipynb
-          - reference/api.ipynb
-          - reference/api/1_detection.ipynb
-          - reference/api/2_links.ipynb
-          - reference/api/3_channels.ipynb
-          - reference/api/4_training.ipynb
-          - reference/api/5_regression.ipynb
-          - reference/api/6_sionna.ipynb
+          - studies/uplink.ipynb
+          - studies/rivals.ipynb
+          - studies/data_aided.ipynb
+          - studies/ldpc.ipynb
+          - studies/packet_rival.ipynb
+          - studies/radios.ipynb
+          - studies/faults.ipynb
+          - studies/broad.ipynb
+          - studies/ingredients.ipynb
+          - studies/tables.ipynb

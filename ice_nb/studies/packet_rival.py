@@ -60,7 +60,7 @@ def fit_phases(matched: np.ndarray, energy: np.ndarray, noise_var: float) -> np.
     left = np.angle(matched * np.exp(-1j * steady))
     return steady + smoothed(left, 2 * energy / noise_var, priors)
 
-# %% ../../nbs/studies/packet_rival.ipynb #39a45016
+# %% ../../nbs/studies/packet_rival.ipynb #e313644e
 ROUNDS = 5  # More change the cross-entropy by under 1%
 
 
@@ -106,6 +106,7 @@ def refitted(
 ) -> Decisions:
     "The rival's decisions, for `read_packets` or in the place of `ice.detect`."
     points = constellation.points.numpy()
-    each = [_posterior(packet, grid, points, rounds) for packet in y.reshape(-1, *grid.shape)]
+    packets = np.asarray(y).reshape(-1, *grid.shape)
+    each = [_posterior(packet, grid, points, rounds) for packet in packets]
     log_p = torch.from_numpy(np.stack(each)).view(*y.shape[:-3], *each[0].shape)
     return Decisions(llr(log_p), log_p.argmax(-1))

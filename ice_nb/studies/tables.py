@@ -108,11 +108,14 @@ def packet_ratios(rows: pd.DataFrame) -> pd.DataFrame:
 def packet_rows() -> pd.DataFrame:
     return both("packets_entropy", ["packet"], "symbols")
 
-# %% ../../nbs/studies/tables.ipynb #111be1ef
+# %% ../../nbs/studies/tables.ipynb #5e48bc94
 def _needed_db(least: np.ndarray) -> float:
     "The back-off at which 10% are lost, from the least at which each block is decoded."
-    steps = np.arange(least.min() - 1, least.max() + 1)
+    decoded = least[np.isfinite(least)]
+    steps = np.arange(decoded.min() - 1, decoded.max() + 1)
     lost = (least > steps[:, None]).mean(1)
+    if lost[-1] > 0.1:
+        return math.nan
     first = np.argmax(lost <= 0.1)
     return float(np.interp(0.1, lost[[first, first - 1]], steps[[first, first - 1]]))
 
