@@ -136,7 +136,6 @@ website:
               - links/alignment.ipynb
               - links/finding.ipynb
               - links/standard.ipynb
-              - studies/slot_faults.ipynb
               - links/coding.ipynb
               - links/wifi.ipynb
           - section: Detection
@@ -257,6 +256,7 @@ website:
           - studies/packet_rival.ipynb
           - studies/radios.ipynb
           - studies/faults.ipynb
+          - studies/slot_faults.ipynb
           - studies/broad.ipynb
           - studies/ingredients.ipynb
           - studies/tables.ipynb

@@ -21,7 +21,10 @@ for cell in nbformat.read("nbs/index.ipynb", as_version=4).cells:
         blocks.append(cell.source)
     elif not re.search(r"^#\| (hide|echo: false)", cell.source, re.MULTILINE):
         code = re.sub(r"^#\|.*\n", "", cell.source, flags=re.MULTILINE)  # Quarto's directives
-        blocks.append(f"```python\n{code}\n```")
+        if blocks[-1].startswith("```python"):  # Neighbouring cells make one example
+            blocks[-1] = blocks[-1].removesuffix("```") + f"\n{code}\n```"
+        else:
+            blocks.append(f"```python\n{code}\n```")
     for output in cell.get("outputs", []):
         data = output.get("data", {})
         if "text/markdown" in data:
@@ -32,7 +35,6 @@ for cell in nbformat.read("nbs/index.ipynb", as_version=4).cells:
             blocks.append(f"*{directive('fig-cap', cell.source)}*")
 
 text = "\n\n".join(blocks)
-text = text.replace("```\n\n```python\n", "\n")  # Neighbouring cells make one example
 # The README stands one folder above the notebooks, and GitHub knows nothing of Quarto's anchors.
 text = re.sub(r"\]\(([\w/]+\.ipynb)(#[\w-]+)?\)", r"](nbs/\1)", text)
 Path("README.md").write_text(
