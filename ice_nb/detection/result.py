@@ -39,12 +39,12 @@ class Distortion:
     oscillator: Tensor  # Phase noise and carrier offset, within an OFDM symbol
     doppler: Tensor  # The rest of the channel's change within an OFDM symbol
 
-# %% ../../nbs/detection/result.ipynb #983aa30d
+# %% ../../nbs/detection/result.ipynb #ff11c108
 @dataclass(frozen=True)
 class Allocation:
     "What each stream sends at each data position. The tensors are `(..., data, streams)`."
 
-    constellations: tuple[Constellation, ...]
+    constellations: tuple[Constellation, ...]  # Those among which the streams choose
     choice: Tensor  # An index of `constellations`, or -1 where the stream sends no data
     amplitude: Tensor  # By which the points are multiplied; 0 where there are none
     confidence: Tensor  # The probability that `choice` is right; 1 if it was given
