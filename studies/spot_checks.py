@@ -113,6 +113,15 @@ def cancelling() -> Outputs:
     yield ice.detect(sent.y, sent.grid, "16qam").llr
 
 
+def second_thoughts() -> Outputs:
+    "`ice.detect` on slots that it must read again."
+    from ice_nb.studies.slot_faults import SlotFault
+
+    for kind, size in [("turn", 0.3), ("hop", 7), ("silence", 3)]:
+        sent, _ = SlotFault(kind, size, subcarriers=48).sample(1, seed=0)
+        yield ice.detect(sent.y, sent.grid, "16qam").llr
+
+
 def slot_baselines() -> Outputs:
     link = ice.Link(ice.Multipath(2), "16qam", 12)
     sent = link.sample_slots(2, ice.comb_grid(24), seed=0)
@@ -220,7 +229,7 @@ def attention() -> Outputs:
 
 
 SIMPLE = [links, converters, baselines, classical, frames, frames_of_streams, slots]
-SIMPLE += [cancelling, slot_baselines, slot_model, universal_detect, mixture]
+SIMPLE += [cancelling, second_thoughts, slot_baselines, slot_model, universal_detect, mixture]
 SIMPLE += [uplink, packets, finding, single_layer, regression, attention]
 MODELS = ["time-invariant", "time-varying", "time-invariant-16qam", "time-varying-16qam"]
 MODELS += ["gpt2-time-invariant", "gpt2-time-varying", "universal"]
@@ -252,6 +261,7 @@ RESTS_ON = {
         "frames_of_streams",
         "training predictive",
     ],
+    "studies/doubt.py": ["slots", "second_thoughts", "slot_baselines"],
     "studies/hardware.py": ["slots", "cancelling"],
     "studies/hardware.py coded": ["slots", "cancelling", "slot_baselines"],
     "studies/hardware.py real": ["slots", "cancelling", "packets"],

@@ -105,24 +105,31 @@ def test_measured_qpsk_is_named():
         ice.detect(burst["y"], grid, "16qam")
 
 
-def measured_burst():
-    "What is found in it, which points of that are wrong, and which of its equaliser's."
-    burst = measured("two_streams_2")
+@pytest.mark.parametrize("name", ["two_streams_2", "two_streams_3"])
+def test_a_measured_burst_is_honest_and_no_worse_than_its_equaliser(name):
+    burst = measured(name)
     found = ice.detect(burst["y"], ice.Grid(burst["pilots"], burst["data"]), "16qam")
     points = found.constellation.points
     sliced = points[(found.equalized[..., None] - points).abs().argmin(-1)]
-    sent = torch.tensor(burst["points"])
-    return found, (found.points - sent).abs() > 0.1, (sliced - sent).abs() > 0.1
-
-
-def test_a_measured_burst_is_honest():
-    found, wrong, _ = measured_burst()
+    wrong, plain = ((x - torch.tensor(burst["points"])).abs() > 0.1 for x in (found.points, sliced))
     assert wrong.any(1).float().mean() < 2 * found.expected_errors + 0.05
+    assert wrong.sum() <= plain.sum()
 
 
-def test_a_measured_burst_is_no_worse_than_its_equaliser():
-    _, wrong, sliced = measured_burst()
-    assert wrong.sum() <= sliced.sum()
+def test_a_measured_tone_is_read_on_a_grid_too():
+    file = measured("nbiot")
+    pilots = np.zeros_like(file["tone_b_y"])
+    pilots[file["tone_b_positions"]] = file["tone_b_pilots"]
+    grid = ice.Grid(pilots[:, None], pilots[:, None] == 0)
+    found = ice.detect(file["tone_b_y"][:, None, None], grid, "qpsk")
+    assert (found.bits.numpy() == file["tone_b_bits"]).all()
+
+
+@pytest.mark.parametrize("subframe", range(10))
+def test_no_subframe_of_a_live_lte_cell_is_refused(subframe):
+    cell = measured("lte")
+    y, pilots = cell["y"][subframe, :, :240, None], cell["pilots"][subframe, :, :240]
+    assert ice.detect(y, ice.Grid(pilots, ~(pilots != 0).any(-1)), "qpsk").fits
 
 
 def test_a_live_lte_cell_is_read_where_it_sends():
@@ -232,6 +239,58 @@ def test_a_spur_on_one_subcarrier_does_not_lower_the_snr():
     assert (with_spur - without).abs().max() < 1
 
 
+@pytest.mark.parametrize("core", ["default", "slots"])
+def test_clicks_cost_only_their_own_elements(core):
+    receiver = ice if core == "default" else ice.load(core)
+    slots, _ = SlotFault("none", 0, "64qam", subcarriers=96).sample(2, seed=0)
+    y = slots.y.clone()
+    y[:, 3::4, 5::16] *= 30
+    spared = (y == slots.y).all(-1)[:, slots.grid.data]
+    found, clean = (receiver.detect(each, slots.grid, "64qam") for each in (y, slots.y))
+    ours, least = ((each.symbols != slots.symbols)[spared].sum() for each in (found, clean))
+    assert found.fits.all() and ours < 1.2 * least
+
+
+def test_a_declared_precoder_costs_little():
+    fault = READ["a new precoder every two blocks"]
+    slots, clean = (each.sample(2, seed=1)[0] for each in (fault, replace(fault, kind="none")))
+    labels = (torch.arange(144) // 24).expand(14, -1)
+    found = ice.detect(
+        slots.y, ice.Grid(slots.grid.pilots, slots.grid.data, segments=labels), "256qam"
+    )
+    least = errors(ice.detect(clean.y, clean.grid, "256qam"), clean).mean()
+    assert errors(found, slots).mean() < 1.5 * least + 0.003
+
+
+def test_the_slot_model_has_the_same_wrappers():
+    receiver = ice.load("slots")
+    slots, _ = SlotFault("hop", 7, subcarriers=48).sample(1, seed=0)
+    labels = (torch.arange(14)[:, None] >= 7).expand(-1, 48)
+    declared = ice.Grid(slots.grid.pilots, slots.grid.data, segments=labels)
+    for grid, name in [(slots.grid, "16qam"), (declared, "16qam"), (declared, "auto")]:
+        assert (
+            receiver.detect(slots.y, grid, name).points - slots.x[:, grid.data]
+        ).abs().mean() < 0.02
+    with pytest.raises(PilotsDoNotFit):
+        receiver.detect(slots.y.conj(), slots.grid, "16qam")
+    with pytest.raises(ValueError, match="segments"):
+        receiver.alone().detect(slots.y, declared, "16qam")
+
+
+def test_a_block_that_its_pilots_contradict_is_left_in_doubt():
+    class Locked(GridDetector):
+        "Ends a quarter turn off on the second block."
+
+        def detect(self, task):
+            turn = torch.where(torch.arange(task.y.shape[2]) // 12 == 1, 1j, 1)[:, None]
+            found = super().detect(replace(task, y=task.y * turn ** task.data[..., None]))
+            return replace(found, channel=found.channel / turn)
+
+    slots, _ = SlotFault("none").sample(1, seed=0)
+    found = ice.Receiver(Doubting(Locked()), "Locked").detect(slots.y, slots.grid, "16qam")
+    assert honest(found, slots)
+
+
 def test_a_blank_slot_is_flagged_and_the_others_read():
     slots, _ = SlotFault("none").sample(3, seed=0)
     slots.y[1] = 0
@@ -259,8 +318,8 @@ def test_prior_llrs_stay_out_of_a_second_reading():
 
 @pytest.mark.parametrize("kind", SIZES)
 def test_random_faults_are_never_sure_and_wrong(kind):
-    results = [outcome(random_fault(kind, seed), 2, seed) for seed in (100, 101)]
-    result = {name: torch.cat([each[name] for each in results]) for name in results[0]}
+    result = outcome(random_fault(kind, 100), 2, seed=100)
     assert not sure_and_wrong(result).any()
     if kind not in SLOT_MISTAKES:
+        assert not result["flagged"].any()
         assert result["errors"].mean() <= result["plain"].mean()

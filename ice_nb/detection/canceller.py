@@ -263,7 +263,7 @@ def regress(task: Task, fit: SlotFit) -> tuple[dict[str, Tensor], Tensor]:
     leaks["amplifier"] = _without_gain(latest, leaks["amplifier"])
     return leaks, spent
 
-# %% ../../nbs/detection/canceller.ipynb #a12e6e09
+# %% ../../nbs/detection/canceller.ipynb #52149b6b
 ROUNDS = 2
 
 
@@ -288,7 +288,7 @@ class Canceller(Wrapper):
     def detect(self, task: Task) -> Detection:
         found = self.inner.detect(task)
         none = {field.name: task.y.real.new_zeros(len(task.y)) for field in fields(Distortion)}
-        found = replace(found, distortion=Distortion(**none))
+        found = replace(found, distortion=Distortion(**none), leak=torch.zeros_like(task.y))
         return self._improved(replace(task, tick=lambda share: None), found, None, ROUNDS)
 
     def _improved(
@@ -326,8 +326,9 @@ class Canceller(Wrapper):
         leaks, spent = regress(task, with_gap(before) if gap else before)
         leak = torch.stack(list(leaks.values())).sum(0).nan_to_num()
         removed = (_closed(leak) if gap else leak).movedim(1, 3) * _unit(task)
-        again = self.inner.detect(replace(task, y=task.y - removed * (task.y != 0)))
+        removed = removed * (task.y != 0)
+        again = self.inner.detect(replace(task, y=task.y - removed))
         after = fit_of(task, again, removed, rows)
         price = spent if past is None else 0  # A later round only moves weights that are paid for
         better = after.evidence - before.evidence > price
-        return replace(again, distortion=_shares(leaks, after)), removed, better
+        return replace(again, distortion=_shares(leaks, after), leak=removed), removed, better

@@ -89,7 +89,7 @@ def read_together(inner: Detector, tasks: list[Task]) -> list[Detection]:
             results[number] = map_batch(itemgetter(rows), found)
     return [results[number] for number in range(len(tasks))]
 
-# %% ../../nbs/detection/segments.ipynb #6b220426
+# %% ../../nbs/detection/segments.ipynb #0ec11d86
 def pooled(results: list[Detection], sizes: list[int]) -> Detection:
     "The largest result, with the SNR, the fit and the diagnosis of all of them together."
     largest = results[sizes.index(max(sizes))]
@@ -128,11 +128,12 @@ def read_segments(
     for name in ("marginals", "joint", "extrinsic", "equalized"):
         if getattr(found, name) is not None:
             whole[name] = torch.cat([getattr(each, name) for each in results], 1)[:, order]
-    if found.channel is not None:
-        whole["channel"] = task.y.new_zeros(*task.y.shape[:3], *found.channel.shape[3:])
+    for name in ("channel", "leak"):
+        if getattr(found, name) is None:
+            continue
+        whole[name] = task.y.new_zeros(*task.y.shape[:3], *getattr(found, name).shape[3:])
         for segment, each in zip(segments, results, strict=True):
-            assert each.channel is not None
-            whole["channel"][segment.window][:, segment.inside] = each.channel[:, segment.inside]
+            whole[name][segment.window][:, segment.inside] = getattr(each, name)[:, segment.inside]
     return replace(found, positions=task.positions, prior_llr=task.prior_llr, **whole)
 
 # %% ../../nbs/detection/segments.ipynb #e31eb6da

@@ -6,7 +6,7 @@
 __all__ = ['CONTEXTS', 'PRICE', 'RIVAL', 'CLEARLY', 'WITHIN_REACH', 'SUPPORTED', 'FLAT', 'COMB', 'UNRELATED', 'search',
            'other_constellation', 'flat', 'foreign', 'verdict', 'second_thoughts', 'as_frames', 'merged', 'Doubting']
 
-# %% ../../nbs/receivers/doubt.ipynb #649a58ed
+# %% ../../nbs/receivers/doubt.ipynb #5d8eacf0
 import math
 from dataclasses import replace
 from typing import Any
@@ -36,6 +36,7 @@ from ice_nb.detection.readings import (
     STUDY,
     SlotReading,
     change,
+    contradicted,
     in_doubt,
     looked_at,
     missed,
@@ -151,7 +152,7 @@ def foreign(case: Case) -> tuple[Tensor, Tensor]:
     unrelated = (in_time.mean(1) > UNRELATED) & (across.mean(1) > UNRELATED)
     return unheard | unrelated, (unheard | unrelated) & flat(some)
 
-# %% ../../nbs/receivers/doubt.ipynb #72a743ef
+# %% ../../nbs/receivers/doubt.ipynb #a66403bd
 def verdict(case: Case, best: SlotReading, to_beat: Tensor, lost: Tensor) -> Diagnosis:
     "What is still wrong with the best reading, or else the boost that it has read through."
     some, white = looked_at(case.task, best, STUDY)
@@ -180,6 +181,7 @@ def second_thoughts(
         best.scores[tied] = torch.logaddexp(best.scores[tied], other + math.log(RIVAL))
     found = verdict(case, best, to_beat, lost)
     unread = (found.lead > 0)[:, None] | ~best.present[:, task.data]
+    unread = unread[..., None] | contradicted(task, best)[:, task.data.nonzero()[:, 1]]
     best.scores[unread] = task.constellation.probabilities.log().to(best.scores)
     return best, found
 
@@ -219,7 +221,7 @@ def merged(
 
     return replace(put(found, new), diagnosis=put(found.diagnosis, vars(why)))
 
-# %% ../../nbs/receivers/doubt.ipynb #8c125e13
+# %% ../../nbs/receivers/doubt.ipynb #fcb9ce18
 class Doubting(Wrapper):
     "A slot detector that tests the reading of an `inner` one, and looks for a better."
 
@@ -251,4 +253,4 @@ class Doubting(Wrapper):
             found = merged(task, found, rows, best, why)
         assert found.channel is not None
         channel = found.channel.reshape(first.channel.shape) * scale[..., None]
-        return replace(found, channel=channel.squeeze(-1))
+        return replace(found, channel=channel.squeeze(-1), leak=None)
