@@ -146,7 +146,6 @@ def test_a_live_lte_cell_is_read_where_it_sends():
     assert found.fits and sent > 10 * empty
 
 
-@pytest.mark.xfail(strict=True, reason="part of the band can lock a quarter turn off")
 def test_few_pilots_leave_a_slot_read_or_in_doubt():
     pilots = torch.zeros(14, 288, dtype=torch.complex64)
     pilots[2, ::12] = normal(generator(0), 24).sgn()

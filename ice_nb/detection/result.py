@@ -55,7 +55,7 @@ class Allocation:
         counts = [each.bits for each in self.constellations]
         return self.choice.new_tensor([*counts, 0])[self.choice]
 
-# %% ../../nbs/detection/result.ipynb #b69ef52c
+# %% ../../nbs/detection/result.ipynb #e9201508
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Detection:
     "What `detect` found at the data positions. The bits run stream by stream."
@@ -81,6 +81,7 @@ class Detection:
     spectrum: Spectrum | None = None  # From a receiver that infers one
     # From a receiver that cancels it. `equalized` and `snr_db` are then those of the cleaned slot
     distortion: Distortion | None = None
+    leak: Tensor | None = None  # From a bare `Canceller`: what it took off `y`
     # Boolean `(...)`, from a receiver that tests it: whether what it was told fits the samples
     fits: Tensor | None = None
     # From the same: what is likeliest to be wrong, or what it mended, such as a pilot boost.
@@ -199,7 +200,7 @@ class Detection:
             self.marginals.device, self.marginals.dtype.to_complex()
         )
 
-# %% ../../nbs/detection/result.ipynb #2a52ad11
+# %% ../../nbs/detection/result.ipynb #87eba52f
 _BATCHED = {
     Detection: (
         "marginals",
@@ -211,6 +212,7 @@ _BATCHED = {
         "snr_db",
         "spectrum",
         "distortion",
+        "leak",
         "fits",
         "diagnosis",
         "allocation",
