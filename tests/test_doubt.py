@@ -154,7 +154,7 @@ def test_few_pilots_leave_a_slot_read_or_in_doubt():
     assert not sure_and_wrong(result).any()
 
 
-@pytest.mark.xfail(strict=True, reason="the evidence prefers bundles in half of the slots")
+@pytest.mark.xfail(strict=True, reason="0.086 of bits against 0.056: the evidence prefers bundles")
 def test_a_precoder_from_each_subcarriers_svd_is_no_worse_than_plain():
     link = ice.Link(ice.Multipath(2, 300, 3, streams=2), "16qam", 20)
     slots = link.sample_slots(4, ice.comb_grid(144, streams=2), seed=0)
@@ -165,7 +165,9 @@ def test_a_precoder_from_each_subcarriers_svd_is_no_worse_than_plain():
     assert (ours.bits != slots.bits).sum() <= (plain.bits != slots.bits).sum()
 
 
-@pytest.mark.xfail(strict=True, reason="the delays that pairs of pilots alias are not told apart")
+@pytest.mark.xfail(
+    strict=True, reason="0.81 nats against 0.58: the core takes an alias of the delay"
+)
 def test_three_streams_on_pilots_in_pairs_are_no_worse_than_lmmse():
     "5G's type 2 pilots: two ports share each pair of subcarriers, by a cover code."
     k = torch.arange(144)
@@ -322,3 +324,12 @@ def test_random_faults_are_never_sure_and_wrong(kind):
     if kind not in SLOT_MISTAKES:
         assert not result["flagged"].any()
         assert result["errors"].mean() <= result["plain"].mean()
+
+
+def test_half_a_band_of_missing_samples_does_not_break_the_rounds():
+    slots, sent = random_fault("narrow", 33).sample(2, seed=33)
+    missing = slots.grid.data.masked_scatter(slots.grid.data, ~sent)
+    found = ice.Receiver(GridDetector(), "").detect(
+        slots.y * ~missing[..., None], slots.grid, "16qam"
+    )
+    assert (found.symbols != slots.symbols)[:, sent].float().mean() < 0.02

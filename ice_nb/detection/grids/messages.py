@@ -84,7 +84,7 @@ def _excess(surprise: Tensor, along: Tensor, measured: Tensor, antennas: int) ->
     worst_stream = _mean_over(along, ordinary[:, None]).amax(1) - chance
     return torch.where(click, surprise, torch.maximum(overall, worst_stream).clamp_min(1))
 
-# %% ../../../nbs/detection/grids/messages.ipynb #f8fc148b
+# %% ../../../nbs/detection/grids/messages.ipynb #a8981d76
 GATE = 3.0  # With more, hard slots take more rounds; with less, some lock on to a wrong phase
 REACH = 0.2  # Over the points: the further variance that halves a message. 9° of phase in QPSK
 LEAK = 10.0  # Beside a strong neighbour, an element at this SNR counts half
@@ -122,7 +122,7 @@ def _trust(
     "From the channel's `variance`, the soft symbols `x`, and what their doubt has `hidden`."
     data = layout.data
     streams, antennas = seen.h.shape[1:3]
-    hidden = _mean_over(hidden, data)
+    hidden = _mean_over(hidden, data).clamp_min(0)  # Or rounding could flip an erased sample's gate
     visible = (1 - hidden / antennas).clamp_min(LEAST_VISIBLE)
     clarity = (1 - hidden / min(streams, antennas)).clamp_min(LEAST_CLARITY)
     loudness = (1 + variance.sum(1)) * excess
