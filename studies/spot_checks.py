@@ -147,6 +147,16 @@ def slot_model() -> Outputs:
     yield ice.load("slots", "cpu").alone().detect(sent.y, sent.grid, "16qam").llr
 
 
+def slot_training() -> Outputs:
+    "The slot model after one step on its own simulator."
+    link = ice.Link(ice.Multipath(2), "16qam", 12)
+    settings = {"steps": 1, "batch_size": 4000, "device": "cpu", "progress": False}
+    with tempfile.TemporaryDirectory() as folder:
+        receiver = ice.train(link, folder, "slots", **settings)
+    sent = link.sample_slots(2, ice.comb_grid(24), seed=0)
+    yield receiver.alone().detect(sent.y, sent.grid, "16qam").llr
+
+
 def universal_detect() -> Outputs:
     "The shipped universal model, from pilots alone."
     yield from detected(ice.load("universal", "cpu"), ice.scenario("time-varying"))
@@ -229,7 +239,8 @@ def attention() -> Outputs:
 
 
 SIMPLE = [links, converters, baselines, classical, frames, frames_of_streams, slots]
-SIMPLE += [cancelling, second_thoughts, slot_baselines, slot_model, universal_detect, mixture]
+SIMPLE += [cancelling, second_thoughts, slot_baselines, slot_model, slot_training]
+SIMPLE += [universal_detect, mixture]
 SIMPLE += [uplink, packets, finding, single_layer, regression, attention]
 MODELS = ["time-invariant", "time-varying", "time-invariant-16qam", "time-varying-16qam"]
 MODELS += ["gpt2-time-invariant", "gpt2-time-varying", "universal"]
@@ -283,6 +294,8 @@ RESTS_ON = {
     "studies/ship.py": BOTH_MODELS,
     "studies/fine_tuning.py": ["packets", "slots", "slot_model"],
     "studies/slot_model.py": ["slot_model", "uplink"],
+    "studies/slot_model.py default": ["slot_training", "uplink"],
+    "studies/slot_model.py parts": ["slot_training"],
     "studies/slot_model.py faults": ["slot_model", "slots"],
     "studies/packets.py --model": ["slot_model", "packets"],
     "studies/slots.py": ["slots", "uplink"],
