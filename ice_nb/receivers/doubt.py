@@ -6,7 +6,7 @@
 __all__ = ['CONTEXTS', 'PRICE', 'RIVAL', 'CLEARLY', 'WITHIN_REACH', 'SUPPORTED', 'FLAT', 'COMB', 'UNRELATED', 'search',
            'other_constellation', 'flat', 'foreign', 'verdict', 'second_thoughts', 'as_frames', 'merged', 'Doubting']
 
-# %% ../../nbs/receivers/doubt.ipynb #5d8eacf0
+# %% ../../nbs/receivers/doubt.ipynb #6b17905f
 import math
 from dataclasses import replace
 from typing import Any
@@ -56,6 +56,7 @@ from ice_nb.receivers.rereading import (
     held_signs,
     hop,
     neighbour,
+    obvious_bundles,
     other_size,
     other_turn,
     pilot_symbols,
@@ -63,12 +64,13 @@ from ice_nb.receivers.rereading import (
 )
 from ..signals import MAX_SYMBOLS, as_constellation
 
-# %% ../../nbs/receivers/doubt.ipynb #9c97a38a
+# %% ../../nbs/receivers/doubt.ipynb #dc4e2cac
 CONTEXTS = {  # In order, with the prices by which each must beat the best reading
     empty_elements: 1,
     other_size: -1,
     other_turn: -1,
     hop: 0,
+    obvious_bundles: -1,
     bundles: 1,
     neighbour: -1,
     straight_lines: 1,
