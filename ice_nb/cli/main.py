@@ -305,7 +305,7 @@ class RatesOptions(RunOptions, DrawOptions):
     max_blocks: int | None = whole(None, _BLOCKS)
     model_class: str | None = Option(None, help=_CLASS)
 
-# %% ../../nbs/cli/main.ipynb #9b5c352a
+# %% ../../nbs/cli/main.ipynb #a3465696
 _PRESET = (
     "A preset, such as predictive, slots, scale-free, gpt2, rnn or cnn; or your FILE.py:CLASS."
 )
@@ -325,7 +325,7 @@ class TrainOptions(RunOptions, LinkOptions):
     torchrun --nproc-per-node N --no-python ice-nb train ...
     """
 
-    channel: str = Argument("time-varying", help=CHANNELS)
+    channel: str | None = Argument(None, help=SIMULATED_CHANNELS)
     constellation: str = Option("qpsk", "--constellation", "-c", help=_POINTS)
     snr_db: str | None = Option(None, help=_SNR)
     streams: int = whole(1, _STREAMS)

@@ -36,7 +36,7 @@ from ..storage import atomic, fingerprint, output_folder
 from ..style import Plot, curve, legend, panels
 from ..training.runs import default_run_dir
 
-# %% ../../nbs/experiment/report.ipynb #97f85766
+# %% ../../nbs/experiment/report.ipynb #a5dabdaf
 def check_test_link(
     link: Link,  # Of the training
     test_link: Link,  # Of the evaluation
@@ -56,7 +56,7 @@ def check_test_link(
 
 
 def make_links(
-    channel: str | Path,  # To train on
+    channel: str | Path | None,  # To train on. By default time-varying, and for slots multipath
     test_channel: str | Path | None,  # It takes the constellation and the SNR of `channel`
     constellation: Any,  # As for `make_link`
     snr_db: Any,  # Likewise
@@ -66,7 +66,10 @@ def make_links(
     grid: str | Path | int | None = None,  # As for `make_slots`. It also asks for slots
 ) -> tuple[Any, Any]:
     "The training link and the test link, checked."
-    if not on_slots and grid is None:
+    on_slots = on_slots or grid is not None
+    if channel is None:  # The paper's channel forgets itself within a few OFDM symbols.
+        channel = "multipath" if on_slots else "time-varying"
+    if not on_slots:
         link = test_link = make_link(channel, constellation, snr_db, *reading)
         if test_channel is not None:
             test_link = make_link(test_channel, constellation, link.snr_db, *reading)
