@@ -91,7 +91,7 @@ website:
           - {href: 22_hardware.ipynb, text: "22&ensp;Real radios"}
           - {href: 23_coded_links.ipynb, text: "23&ensp;Coded links"}
           - {href: 24_recordings.ipynb, text: "24&ensp;From a recording to slots"}
-          - {href: 25_doubt.ipynb, text: "25&ensp;Never sure and wrong"}
+          - {href: 25_doubt.ipynb, text: "25&ensp;Knowing when it is wrong"}
           - {href: 26_speed.ipynb, text: "26&ensp;Speed"}
       - section: Guides
         contents:
