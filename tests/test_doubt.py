@@ -333,3 +333,9 @@ def test_half_a_band_of_missing_samples_does_not_break_the_rounds():
         slots.y * ~missing[..., None], slots.grid, "16qam"
     )
     assert (found.symbols != slots.symbols)[:, sent].float().mean() < 0.02
+
+
+def test_bpsk_is_not_bent_on_to_a_few_points_of_256qam():
+    slots, _ = SlotFault("other", 1, "256qam", snr_db=30).sample(2, seed=0)
+    with pytest.raises(PilotsDoNotFit, match="the data look like BPSK"):
+        ice.detect(slots.y, slots.grid, "256qam")

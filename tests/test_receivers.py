@@ -44,6 +44,7 @@ CASES |= {
         None,
     )
     for name in shipped()
+    if name != "slots"  # It reads no frames
 }
 
 

@@ -58,7 +58,7 @@ def test_the_layers_never_wait_for_the_host(streams):
         {"subcarriers": 301, "count": 2},
         {"antennas": 64, "snr_db": -3, "count": 2},
         {"antennas": 6, "streams": 4, "count": 4},
-        {"name": "1024qam", "snr_db": 30, "count": 4},
+        {"name": "1024qam", "snr_db": 30, "count": 16},
         {"name": "8psk", "snr_db": 10},
         {"symbols": 100, "pilot_symbols": range(2, 100, 7), "count": 2},
     ],
@@ -155,7 +155,7 @@ def test_the_pilots_line_up_before_the_first_layer(shipped, monkeypatch):
 
 
 def test_aliases_are_told_apart(shipped, monkeypatch):
-    slots = draw(8, 96, 4, 2, "64qam", 20)
+    slots = draw(8, 48, 4, 4, "16qam", 16)
     told = read(shipped, slots)
     monkeypatch.setattr(context, "aliased", lambda energy, _: 0 * energy)
     assert clearly_better(told, read(shipped, slots))

@@ -43,7 +43,7 @@ def save(path, **changes):
 
 
 def test_the_long_run_is_the_shipped_recipe():
-    config, recipe, broad = configure_slots([SOURCE], None, {"steps": 18000})
+    config, recipe, broad = configure_slots([SOURCE], None, {"steps": 16000})
     stored = read_config(shipped()["slots"])
     assert (config["arguments"], vars(recipe)) == (stored["arguments"], stored["recipe"])
     assert "link" not in config

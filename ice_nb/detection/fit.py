@@ -7,7 +7,7 @@ __all__ = ['CAUSES', 'USUAL', 'MISFIT', 'ADVICE', 'MOST_DATA', 'MOST_PILOTS', 'H
            'LEAST_SLACK', 'NOISE_SLACK', 'STEPS', 'STARTS', 'PILOT_TOLERANCE', 'SUSPECT', 'BAR', 'OTHER_PRICE',
            'BOOST_PRICE', 'RING', 'AT_ONCE', 'Diagnosis', 'Explanation', 'Scatter', 'spread_over', 'zero_forced',
            'Step', 'em_step', 'beyond', 'as_given', 'best_fit', 'pilot_fit', 'signal_evidence', 'noise_gain',
-           'short_tail', 'unrest', 'compete', 'diagnose']
+           'short_tail', 'few_points', 'unrest', 'compete', 'diagnose']
 
 # %% ../../nbs/detection/fit.ipynb #54174698
 import math
@@ -233,7 +233,7 @@ def signal_evidence(y: Tensor) -> Tensor:
     excess = ((u - mean) * (total > 0)).sum(1).clamp_min(0)
     return (excess.square() / (2 * variance * max(len(first), 1))).float()
 
-# %% ../../nbs/detection/fit.ipynb #4eb87acf
+# %% ../../nbs/detection/fit.ipynb #4d435d43
 SUSPECT = 6.0  # Nats
 
 
@@ -251,6 +251,12 @@ def short_tail(data: Scatter, constellation: Constellation) -> Tensor:
     count = data.weight.sum(1)
     ratio = count * (weighted * distance).sum((1, 2)) / (weighted.sum((1, 2)).square() + TINY)
     return count * (2 - ratio).clamp_min(0).square() / 8  # The ratio has the variance 4 / count
+
+
+def few_points(posterior: Tensor, probabilities: Tensor) -> Tensor:
+    "From `(batch, elements, ..., points)`: whether two symbols agree twice as often as by chance."
+    agreeing = posterior.mean(1).square().sum(-1)
+    return agreeing > 2 * (probabilities.square().sum() + 1 / posterior.shape[1])
 
 
 def unrest(data: Scatter, constellation: Constellation, slack: Tensor) -> Tensor:

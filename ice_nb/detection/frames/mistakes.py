@@ -4,9 +4,9 @@
 
 # %% auto #0
 __all__ = ['HINT', 'RIVAL_BAR', 'BAR_FOR_EACH_POSITION', 'MOST_BOOST', 'FEWEST_WRONG', 'NOTHING_LEFT', 'SLIPS', 'held_fit',
-           'signs', 'few_points', 'add_held_signs', 'pilots_bar', 'rivals', 'mend_boost', 'verdict', 'of_whole_frames']
+           'signs', 'add_held_signs', 'pilots_bar', 'rivals', 'mend_boost', 'verdict', 'of_whole_frames']
 
-# %% ../../../nbs/detection/frames/mistakes.ipynb #e19d2bcb
+# %% ../../../nbs/detection/frames/mistakes.ipynb #7876c7c9
 from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 
@@ -21,6 +21,7 @@ from ice_nb.detection.fit import (
     USUAL,
     Diagnosis,
     diagnose,
+    few_points,
     signal_evidence,
 )
 from ice_nb.detection.frames.cleaning import (
@@ -49,7 +50,7 @@ SLIPS: dict[str, Callable[[Array], Array]] = {  # How to undo each mistake, in t
     "conjugated": np.conj,
 }
 
-# %% ../../../nbs/detection/frames/mistakes.ipynb #e12d465a
+# %% ../../../nbs/detection/frames/mistakes.ipynb #ad829c81
 def held_fit(frames: Frameset, y: Array) -> tuple[Array, Array, Array]:
     "Least squares on the pilots in `y`: a constant channel, the noise, and its degrees of freedom."
     at = frames.is_pilot.any(0)
@@ -71,12 +72,6 @@ def signs(
     return diagnose(samples, gains, error, level, pilots, data, given, bar=HINT)
 
 
-def few_points(frames: Frameset, reading: FrameReading) -> Array:
-    "Whether two of a frame's symbols agree twice as often as chance would have it."
-    agreeing = (reading.likelihood.mean(1) ** 2).sum(1)
-    return agreeing > 2 * (np.exp(2 * frames.log_prior).sum() + 1 / frames.y.shape[1])
-
-
 def add_held_signs(
     found: Diagnosis,
     frames: Frameset,
@@ -85,7 +80,8 @@ def add_held_signs(
     settings: Settings,
 ) -> None:
     "Put into `found` what a channel held from the pilots shows, since no data have bent it."
-    which = np.flatnonzero(uneasy(frames, reading, settings) | few_points(frames, reading))
+    few = few_points(*map(torch.from_numpy, (reading.likelihood, np.exp(frames.log_prior))))
+    which = np.flatnonzero(uneasy(frames, reading, settings) | as_array(few))
     if not len(which):
         return
     channel, noise, freedom = held_fit(frames.take(which), frames.y[which])
