@@ -161,11 +161,24 @@ def test_aliases_are_told_apart(shipped, monkeypatch):
     assert clearly_better(told, read(shipped, slots))
 
 
-def test_the_probes_mend_the_edges(shipped, monkeypatch):
-    slots = draw(16, 24, name="256qam", snr_db=28)
-    mended = read(shipped, slots)
-    monkeypatch.setattr(channel.Preconditioner, "__call__", lambda self, r: self.diagonal * r)
-    assert clearly_better(mended, read(shipped, slots))
+def test_the_probes_speed_the_solver_up_at_the_edges():
+    x = torch.ones(8, 1, 1, 48, dtype=torch.complex128)
+    band = channel.band_of(48, x)
+    time = channel.time_modes(channel.polynomials(1), x.real.mean(3))
+    basis = channel.SlotBasis(time, band, torch.ones_like(x[:, 0, 0, ::6, None, None]), 48)
+    prior = (1e3 * (-band.delays.abs() / 0.02).exp()).expand(8, 1, 1, 1, -1)
+    draws = torch.randn(prior.shape, dtype=x.dtype, generator=torch.Generator().manual_seed(0))
+    messages = channel.SlotMessages(x, x, basis.synthesise(prior.sqrt() * draws))
+    gradient = basis.analyse(messages.natural)
+    solver, _ = channel.precondition(prior, time.seen[:, :, None, :, None], band)
+
+    def solved(solver, steps):
+        c = channel.channel_step(messages, basis, prior, 0 * gradient, gradient, solver, steps)
+        return basis.synthesise(c)
+
+    without = replace(solver, correction=0 * solver.correction)
+    errors = [(solved(each, 2) - solved(solver, 100)).norm() for each in (solver, without)]
+    assert errors[0] < errors[1] / 2
 
 
 @pytest.mark.parametrize("setting", [{"width": 30}, {"layers": 0}, {"layers": 5, "most_layers": 4}])
