@@ -248,7 +248,7 @@ def thresholds(constellation: str, blocks: int, subcarriers: int, most_db: int) 
 
 
 @app.command()
-def coded(blocks: int = 100, smoke: bool = False) -> None:
+def coded(blocks: int = 1000, smoke: bool = False) -> None:
     run = Experiment(__file__, smoke)
     size = (1, 12, 0) if smoke else (blocks, 72, MOST_BACKOFF_DB)
     tables = [pd.DataFrame(thresholds(name, *size)).assign(constellation=name) for name in CODED]

@@ -301,7 +301,7 @@ def test_two_processes_see_different_frames_agree_and_resume(tmp_path):
         "2",
         script,
     ]
-    subprocess.run([*launch, tmp_path / "whole"], check=True, capture_output=True)
+    subprocess.run([*launch, tmp_path / "whole"], check=True)
     seen, weights = (
         [(tmp_path / f"whole-rank{rank}.{kind}").read_text() for rank in (0, 1)]
         for kind in ("log", "json")
@@ -309,7 +309,7 @@ def test_two_processes_see_different_frames_agree_and_resume(tmp_path):
     assert len(set(seen[0].split() + seen[1].split())) == 12 and weights[0] == weights[1]
     assert json.loads(weights[0]) == ice.load(tmp_path / "whole").model.embed.weight.tolist()
     kill_after_first_checkpoint([*launch, tmp_path / "broken"], tmp_path / "broken")
-    subprocess.run([*launch, tmp_path / "broken"], check=True, capture_output=True)
+    subprocess.run([*launch, tmp_path / "broken"], check=True)
     assert same_weights(tmp_path / "broken", tmp_path / "whole")
 
 
