@@ -140,7 +140,7 @@ def beside_sionna(streams: int, device: torch.device) -> dict:
     with borrowed(device) as phy:
         pattern = (dmrs.length, dmrs.additional, dmrs.reserved)
         lmmse = phy.nr.PUSCHLMMSEChannelEstimator(
-            simulator.resource_grid, *pattern, *covariances(simulator, 100), "s-f-t"
+            simulator.resource_grid, *pattern, *covariances(simulator), "s-f-t"
         )
         receiver = partial(phy.nr.PUSCHReceiver, transmitter, tb_decoder=lambda llr: (llr, None))
         batches = [512] if device.type == "cuda" else [4, 16, 64]
