@@ -1,9 +1,7 @@
 """Runs lose nothing: kills, other settings, damage, divergence, and several processes."""
 
 import json
-import os
 import resource
-import signal
 import subprocess
 import sys
 import time
@@ -40,11 +38,10 @@ def kill_after_first_checkpoint(command, folder):
     while not (folder / "checkpoint.safetensors").exists():
         assert process.poll() is None, "the run ended before it wrote a checkpoint"
         time.sleep(0.005)
-    for each in [
-        *psutil.Process(process.pid).children(recursive=True),
-        psutil.Process(process.pid),
-    ]:
-        os.kill(each.pid, signal.SIGKILL)
+    launcher = psutil.Process(process.pid)
+    launcher.suspend()  # Or it may reap a worker that we are about to kill
+    for each in [*launcher.children(recursive=True), launcher]:
+        each.kill()
     process.wait()
     assert not (folder / "weights.safetensors").exists()
 
