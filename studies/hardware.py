@@ -29,6 +29,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits as cross_entrop
 
 import ice_nb as ice
 from ice_nb.detection import Detection
+from ice_nb.detection.grids.detector import GridDetector
 from ice_nb.files import read_array
 from ice_nb.links.hardware import Hardware
 from ice_nb.links.link import Slots
@@ -286,7 +287,9 @@ def real_rows(
     name: str, y: np.ndarray, grid: ice.Grid, constellation: str, points: np.ndarray
 ) -> Iterator[dict]:
     "Wrong symbols and the energy of the equaliser's error, without cancelling and with it."
-    for label, detect in [(PLAIN, uncancelled), (OURS, ice.detect)]:
+    # The test of fit would erase the most distorted symbols, and an erasure would count as wrong.
+    core = ice.Receiver(GridDetector(), PLAIN)
+    for label, detect in [(PLAIN, core.detect), (OURS, ice.detect)]:
         found = detect(y, grid, constellation)
         row = {"recording": name, "receiver": label, "symbols": points.size}
         row["wrong"] = int((abs(found.points.numpy() - points) > 0.1).sum())
