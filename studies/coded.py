@@ -116,7 +116,7 @@ def measure(rivals: bool, blocks: int, seed: int, device: torch.device, case: st
 
 def main(
     rivals: bool = False,
-    blocks: int = 512,
+    blocks: int = 1536,  # Over a hundred are lost at the rung below one in ten
     jobs: int = 1,
     seed: int = SEED,
     device: str = "auto",
