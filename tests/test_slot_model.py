@@ -161,6 +161,17 @@ def test_aliases_are_told_apart(shipped, monkeypatch):
     assert clearly_better(told, read(shipped, slots))
 
 
+def test_sparse_pilots_take_the_alias_nearest_no_delay(shipped):
+    "Pilots 24 subcarriers apart cannot tell an echo from one 4% of a symbol later."
+    dense = ice.comb_grid(288, pilot_symbols=(1, 5, 8, 12)).pilots
+    is_pilot = torch.zeros(14, 288, dtype=torch.bool)
+    for turn, symbol in enumerate((1, 5, 8, 12)):
+        is_pilot[symbol, 12 + 24 * turn :: 96] = True
+    link = ice.Link(ice.Multipath(2, delay_spread_ns=100), "16qam", 8)
+    slots = link.sample_slots(6, ice.Grid(dense * is_pilot[..., None], ~is_pilot), seed=1)
+    assert read(shipped, slots).mean() < read(ice.baseline("lmmse", link), slots).mean()
+
+
 def test_the_probes_speed_the_solver_up_at_the_edges():
     x = torch.ones(8, 1, 1, 48, dtype=torch.complex128)
     band = channel.band_of(48, x)
