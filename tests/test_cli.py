@@ -61,6 +61,14 @@ def test_help_does_not_import_torch():
     assert ice.__version__ in run("--version").stdout
 
 
+def test_detect_and_simulate_start_without_the_slow_imports():
+    code = (
+        "import sys, ice_nb.cli.detection, ice_nb.cli.simulation\n"
+        "assert not {'matplotlib', 'scipy.signal', 'scipy.stats'} & sys.modules.keys()"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
 @pytest.mark.parametrize("suffix", ["npz", "mat"])
 @pytest.mark.parametrize(
     "options", ["", "--pilot-positions 14,0,7", "--frames 1", "--pilot-positions 3 --length 40"]

@@ -11,7 +11,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import typer
@@ -31,11 +31,13 @@ from ice_nb.files.reading import (
     variables,
 )
 from ..files.text import as_complex
-from ..links.finding import FoundSlots
 from ..links.grid import Grid
 from ..links.ofdm import LARGEST_FFT, Ofdm
 from ..receivers.inputs import MAX_FRAME
 from ..storage import as_path
+
+if TYPE_CHECKING:  # It takes a second to import, and only a raw recording needs it
+    from ice_nb.links.finding import FoundSlots
 
 # %% ../../nbs/cli/captures.ipynb #eb90fc8d
 FRAME_AXES = ("frames", "length", "antennas")
@@ -52,7 +54,7 @@ class Capture:
     streams: int
     positions: np.ndarray | None = None  # Of a frame's pilots, unless they come first
     data: np.ndarray | None = None  # A slot's mask, `(symbols, subcarriers)`
-    slots: FoundSlots | None = None  # If they come from a raw recording
+    slots: "FoundSlots | None" = None  # If they come from a raw recording
 
 
 def _complex(samples: Stored, names: Sequence[str], want: Sequence[str]) -> np.ndarray:

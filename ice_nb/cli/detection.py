@@ -9,7 +9,7 @@ __all__ = ['CLASSICAL_NAMES', 'NEED_NO_CHANNEL', 'load_model', 'most_antennas', 
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -23,7 +23,6 @@ from ..experiment.named_links import make_link, pilot_unit, read_constellation
 from ..experiment.store import load
 from ..files.writing import MAX_MAT_BYTES, OUTPUTS, PICTURES, write_arrays, write_picture
 from ..front_door import default_receiver
-from ..links.finding import FoundSlots
 from ..links.grid import Grid
 from ..receivers.exact import BASELINES, CLASSICAL, baseline
 from ..receivers.inputs import CANDIDATES, MAX_ANTENNAS, MAX_OUTPUT, is_auto
@@ -31,6 +30,9 @@ from ..receivers.limits import mean_power
 from ..receivers.receiver import Receiver
 from ..signals import MAX_SYMBOLS, Constellation, noise_variance
 from ..storage import output_file
+
+if TYPE_CHECKING:
+    from ice_nb.links.finding import FoundSlots
 
 # %% ../../nbs/cli/detection.ipynb #7a6c50d3
 CLASSICAL_NAMES = [*CLASSICAL, *BASELINES]
@@ -134,7 +136,7 @@ def _write(
     found: Detection,  # With one leading axis
     unit: float,  # What the pilots were divided by
     posterior: bool,  # Also write `log_posterior`, or `marginals` if there is no joint one
-    slots: FoundSlots | None,  # If they come from a raw recording
+    slots: "FoundSlots | None",  # If they come from a raw recording
 ) -> None:
     "Write the decisions, and whatever else the receiver found."
     arrays = {

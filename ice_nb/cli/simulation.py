@@ -17,7 +17,6 @@ from ..checks import integer
 from .captures import SLOT_SYMBOLS, given_part, may_be_turned, read_positions
 from .detection import compact
 from .main import DrawOptions, RatesOptions, SimulateOptions, read_settings, read_snr
-from ..experiment.curves import error_curves, plot_error_curves
 from ..experiment.named_links import make_link
 from ..experiment.store import load
 from ..files.reading import MAX_VALUES, find_array
@@ -180,6 +179,9 @@ def error_rates(
     options: RatesOptions,
 ) -> None:
     "Run `ice-nb error-rates`."
+    # Here, so that `simulate` does not wait for Matplotlib and SciPy's statistics
+    from ice_nb.experiment.curves import error_curves, plot_error_curves
+
     if options.output is not None:
         output_file("--output", options.output, [".csv"], _inputs(options))
     if options.plot is not None:
