@@ -11,6 +11,7 @@ import torch
 
 import ice_nb as ice
 from ice_nb.detection.detector import Task
+from ice_nb.detection.frames import mistakes
 from ice_nb.detection.frames.detector import FrameDetector
 from ice_nb.links.channels import normal
 from ice_nb.receivers.inputs import PilotsDoNotFit
@@ -196,6 +197,23 @@ def test_pilots_out_of_place_or_conjugated_are_named(mistake, streams):
     y = {"later": frames.y.roll(1, 1), "conjugates": frames.y.conj()}.get(mistake, frames.y)
     with pytest.raises(PilotsDoNotFit, match=mistake):
         ice.detect(y, frames.x[:, at], "qpsk", at + (mistake == "count from 0"), streams=streams)
+
+
+def test_a_moving_channel_is_seldom_read_again_as_a_slip(monkeypatch):
+    "No constant channel fits it, so samples that are merely weaker must not pass for a better fit."
+    suspects, rivals = [], mistakes.rivals
+
+    def only_count(*arguments):
+        suspects.extend(
+            len(r.y) for cause, _, r, _ in rivals(*arguments) if cause in mistakes.SLIPS
+        )
+        return []
+
+    monkeypatch.setattr(mistakes, "rivals", only_count)
+    frames = ice.Link(ice.Clarke(3, speeds=0.7), "16qam", 7).sample(40, 280, seed=0)
+    at = torch.arange(0, 280, 20)
+    ice.detect(frames.y, frames.x[:, at], "16qam", at)
+    assert suspects and sum(suspects) <= 3
 
 
 @pytest.mark.parametrize("streams, antennas", [(1, 1), (1, 4), (2, 2)])

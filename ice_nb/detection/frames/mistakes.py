@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['HINT', 'RIVAL_BAR', 'BAR_FOR_EACH_POSITION', 'MOST_BOOST', 'FEWEST_WRONG', 'NOTHING_LEFT', 'SLIPS', 'held_fit',
-           'signs', 'add_held_signs', 'pilots_bar', 'rivals', 'mend_boost', 'verdict', 'of_whole_frames']
+           'held_lead', 'signs', 'add_held_signs', 'pilots_bar', 'rivals', 'mend_boost', 'verdict', 'of_whole_frames']
 
 # %% ../../../nbs/detection/frames/mistakes.ipynb #7876c7c9
 from collections.abc import Callable, Iterator
@@ -59,6 +59,14 @@ def held_fit(frames: Frameset, y: Array) -> tuple[Array, Array, Array]:
     left = squared(y - x @ channel).sum((1, 2)) + NOISE_FLOOR * squared(y).sum((1, 2)) + TINY
     freedom = y.shape[-1] * (frames.is_pilot.sum(1) - frames.rank[:, -1]).astype(left.dtype)
     return channel.swapaxes(1, 2), left / np.maximum(freedom, 1), freedom
+
+
+def held_lead(frames: Frameset) -> Array:
+    "The nats by which a constant channel explains the samples at the pilots better than noise."
+    _, noise, freedom = held_fit(frames, frames.y)
+    at_pilots = squared(frames.y).mean(-1) * frames.is_pilot
+    power = at_pilots.sum(1) / frames.is_pilot.sum(1)
+    return freedom * np.log((power + TINY) / noise)
 
 
 def signs(
@@ -119,9 +127,9 @@ def rivals(
     which = np.flatnonzero(wrong)
     some = frames.take(which)
     for cause, undo in SLIPS.items() if len(which) else ():
-        (_, before, freedom), (_, after, _) = (held_fit(some, y) for y in (some.y, undo(some.y)))
-        hinted = freedom * np.log(before / after) > RIVAL_BAR
-        yield cause, which[hinted], replace(some, y=undo(some.y)).take(hinted), RIVAL_BAR
+        undone = replace(some, y=undo(some.y))
+        hinted = held_lead(undone) - held_lead(some) > RIVAL_BAR
+        yield cause, which[hinted], undone.take(hinted), RIVAL_BAR
 
     seen = frames.is_pilot.cumsum(1)
     which = wrong >= np.maximum(FEWEST_WRONG, seen[:, -1] / 4)
