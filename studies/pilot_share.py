@@ -4,17 +4,22 @@
 
 A slot is 24 blocks of 16-QAM on two antennas, and holds one codeword of rate 1/2. Its pilots lie on
 a staggered lattice in four of its symbols, and every other element is data. All shares of pilots
-meet the same channels and noise. LMMSE is told the channel's statistics and the SNR.
+meet the same channels and noise. LMMSE is told the channel's statistics and the SNR. The data-aided
+one is told the same, and also learns from its soft symbols.
 """
 
 import pandas as pd
 import torch
 import typer
+from torch import Tensor
 
 import ice_nb as ice
 from ice_nb.checks import generator
 from ice_nb.experiment.slot_scores import KNOWN, bit_llr
+from ice_nb.links.link import Slots
 from ice_nb.links.standard import borrowed
+from ice_nb.posterior import power
+from ice_nb.signals import llr
 from ice_nb.studies.ldpc import quick
 from ice_nb.studies.radios import behind_db
 from ice_nb.training.results import Experiment
@@ -25,6 +30,9 @@ RATE = 0.5
 SUBCARRIERS = 288
 PILOT_SYMBOLS = (1, 5, 8, 12)
 SPACINGS = (96, 48, 29, 14, 6, 2)  # In subcarriers: from 0.3% of the elements to 14%
+DRAWS = 2000  # Of the channel, from which the data-aided receiver has its covariances
+FAINTEST = 0.01  # The least energy in a mode that it keeps: a thirtieth of one sample's noise
+ROUNDS = 64  # On other slots, the sparsest lattice still gained a little from 16 rounds to 32
 
 
 def lattice(spacing: int) -> ice.Grid:
@@ -36,9 +44,49 @@ def lattice(spacing: int) -> ice.Grid:
     return ice.Grid(dense * is_pilot[..., None], ~is_pilot)
 
 
-def rows(spacing: int, count: int) -> list[dict]:
+def channel_modes(link: ice.Link) -> Tensor:
+    "`(elements, modes)`. With independent weights of unit power, they have the link's covariance."
+    h = link.sample_slots(DRAWS, lattice(SPACINGS[0]), seed=SEED + 1).h
+
+    def root(axis: int) -> Tensor:
+        draws = h.movedim(axis, -1).flatten(0, 2)
+        values, vectors = torch.linalg.eigh(draws.T @ draws.conj() / len(draws))
+        return (vectors * values.clamp_min(0).sqrt()).contiguous()
+
+    modes = torch.kron(root(1), root(2))
+    return modes[:, power(modes).sum(0) > FAINTEST]
+
+
+def data_aided(slots: Slots, modes: Tensor) -> Tensor:
+    "The LLRs after `ROUNDS` of LMMSE on the whole slot, each from the last one's soft symbols."
+    data = slots.grid.data.flatten()
+    points = slots.constellation.points.to(modes)
+    found = []
+    for y, noise_var in zip(slots.y.flatten(1, 2), slots.noise_var.tolist(), strict=True):
+        x = slots.grid.pilots.flatten().to(modes).clone()
+        energy = power(x)
+        for _ in range(1 + ROUNDS):
+            precision = energy / noise_var
+            natural = y * x.conj()[:, None] / noise_var
+            curvature = modes.mH @ (precision[:, None] * modes)
+            gain = modes @ torch.linalg.inv(torch.eye(len(curvature)) + curvature)
+            mean = gain @ (modes.mH @ natural)
+            variance = (gain * modes.conj()).sum(1, keepdim=True).real
+
+            # A symbol is scored by the channel that all the other elements give.
+            others = 1 - variance * precision[:, None]
+            h = ((mean - variance * natural) / others)[data]
+            spread = noise_var + (variance / others)[data] * power(points)
+            misfit = power(y[data][:, None] - h[:, None] * points[:, None]).sum(2)
+            log_p = (-misfit / spread - y.shape[1] * spread.log()).log_softmax(1)
+            x[data] = log_p.exp().to(points) @ points
+            energy[data] = log_p.exp() @ power(points)
+        found.append(llr(log_p))
+    return torch.stack(found)
+
+
+def rows(link: ice.Link, modes: Tensor, spacing: int, count: int) -> list[dict]:
     "One for each receiver."
-    link = ice.Link(ice.Multipath(2, delay_spread_ns=100), "16qam", SNR_DB)
     grid = lattice(spacing)
     bits = link.constellation.bits
     n = bits * int(grid.data.sum())
@@ -55,9 +103,10 @@ def rows(spacing: int, count: int) -> list[dict]:
     }
     llrs = {KNOWN: ice.detect_known_channel(slots).llr}
     llrs |= {name: bit_llr(receiver, slots) for name, receiver in receivers.items()}
+    llrs["Data-aided LMMSE"] = data_aided(slots, modes)
     table = []
-    for (name, llr), behind in zip(llrs.items(), behind_db(slots, *llrs.values()), strict=True):
-        decoded = int((decoder(llr.flatten(1)) == messages).all(1).sum())
+    for (name, ratios), behind in zip(llrs.items(), behind_db(slots, *llrs.values()), strict=True):
+        decoded = int((decoder(ratios.flatten(1)) == messages).all(1).sum())
         row = {"receiver": name, "share": 1 - float(grid.data.float().mean()), "behind_db": behind}
         row |= {"decoded": decoded, "bits_per_element": encoder.k / grid.data.numel()}
         table.append(row)
@@ -67,7 +116,9 @@ def rows(spacing: int, count: int) -> list[dict]:
 def main(slots: int = 150, smoke: bool = False) -> None:
     run = Experiment(__file__, smoke)
     spacings, slots = (SPACINGS[-1:], 1) if smoke else (SPACINGS, slots)
-    table = pd.DataFrame(row for spacing in spacings for row in rows(spacing, slots))
+    link = ice.Link(ice.Multipath(2, delay_spread_ns=100), "16qam", SNR_DB)
+    modes = channel_modes(link)
+    table = pd.DataFrame(row for spacing in spacings for row in rows(link, modes, spacing, slots))
     print(table.to_string())
     run.write("pilot_share", table, SEED, slots=slots, snr_db=SNR_DB)
 
