@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['CONTEXTS', 'PRICE', 'RIVAL', 'CLEARLY', 'WITHIN_REACH', 'SUPPORTED', 'FLAT', 'COMB', 'UNRELATED', 'search',
-           'other_constellation', 'flat', 'foreign', 'verdict', 'second_thoughts', 'as_frames', 'merged', 'Doubting']
+           'other_constellation', 'flat', 'foreign', 'verdict', 'second_thoughts', 'as_frames', 'merged',
+           'without_clicks', 'Doubting']
 
 # %% ../../nbs/receivers/doubt.ipynb #6b17905f
 import math
@@ -42,6 +43,7 @@ from ice_nb.detection.readings import (
     missed,
     read,
     reading_of,
+    rescored,
     signal_of,
     signs,
     struck,
@@ -224,6 +226,33 @@ def merged(
     return replace(put(found, new), diagnosis=put(found.diagnosis, vars(why)))
 
 # %% ../../nbs/receivers/doubt.ipynb #fcb9ce18
+def without_clicks(inner: Detector, task: Task) -> tuple[Task, Detection, SlotReading]:
+    "The task with its clicks left out, the result for that, and the result as a reading."
+    found = inner.detect(task)
+    task = replace(task, tick=lambda share: None)  # Only the first reading moves the progress bar
+    reading = reading_of(task, found)
+    hit = struck(task, reading)
+    rows = hit.flatten(1).any(1).nonzero()[:, 0]
+    if not len(rows):
+        return task, found, reading
+
+    def read_again(found: Detection, rows: Tensor) -> Detection:
+        again = inner.detect(replace(task, y=task.y * ~hit[..., None]).part(rows))
+        return map_batch(lambda old, new: old.index_put((rows,), new), found, again)
+
+    found = read_again(found, rows)
+
+    # A click may have bent the first channel, so that sound elements near it missed too.
+    part = task.part(rows)
+    unbent = rescored(part, reading_of(task, found).take(rows), nulling=False)
+    sound = hit[rows] & ~struck(part, unbent)
+    hit[rows] &= ~sound
+    if sound.any():
+        found = read_again(found, rows[sound.flatten(1).any(1)])
+    task = replace(task, y=task.y * ~hit[..., None])
+    return task, found, reading_of(task, found)
+
+
 class Doubting(Wrapper):
     "A slot detector that tests the reading of an `inner` one, and looks for a better."
 
@@ -237,16 +266,7 @@ class Doubting(Wrapper):
         scale = peak.log2().floor().nan_to_num(neginf=0).clamp_min(-126).exp2().view(-1, 1, 1, 1)
         task = replace(task, y=y * (1 / scale))  # So that no square overflows
 
-        found = self.inner.detect(task)
-        first = reading_of(task, found)
-        hit = struck(task, first)
-        task = replace(task, y=task.y * ~hit[..., None], tick=lambda share: None)
-        rows = hit.flatten(1).any(1).nonzero()[:, 0]
-        if len(rows):
-            again = self.inner.detect(task.part(rows))
-            found = map_batch(lambda old, new: old.index_put((rows,), new), found, again)
-            first = reading_of(task, found)
-
+        task, found, first = without_clicks(self.inner, task)
         uneasy, why = signs(task, first, GLANCE)
         found = replace(found, fits=~uneasy, diagnosis=why)
         rows = uneasy.nonzero()[:, 0]
