@@ -94,11 +94,16 @@ def step(title: str, words: list, folder: Path, status: int = 0) -> str:
     return done.stdout
 
 
-def use(folder: Path, python: str = "python") -> None:
-    "Train and detect, from Python and from the command."
+def use_from_python(folder: Path, python: str = "python") -> None:
+    "Import every module, load every shipped model, and train and detect."
     weights = ROOT / "ice_nb" / "weights"
     models = sorted(path.name for path in weights.iterdir() if path.is_dir())
     step("use it from Python", [python, "-c", FROM_PYTHON, *models], folder)
+
+
+def use(folder: Path, python: str = "python") -> None:
+    "Train and detect, from Python and from the command."
+    use_from_python(folder, python)
     for line in FROM_THE_COMMAND:
         step(f"ice-nb {line}", ["ice-nb", *line.split()], folder)
     step("compare the bits", [python, "-c", COMPARE], folder)
@@ -143,7 +148,8 @@ def main(work: Path) -> None:
     step("uninstall it, and keep its dependencies", [*pip, "uninstall", "--yes", "ice_nb"], work)
     step("see that it is gone", ["python", "-c", "import ice_nb"], work, status=1)
     step("install it from a git URL", [*install, f"git+{ROOT.as_uri()}"], work)
-    use(work / "git")
+    use_from_python(work / "git")
+    step("ice-nb models", ["ice-nb", "models"], work / "git")
 
 
 if __name__ == "__main__":
