@@ -115,11 +115,13 @@ def cancelling() -> Outputs:
 
 def second_thoughts() -> Outputs:
     "`ice.detect` on slots that it must read again."
-    from ice_nb.studies.slot_faults import SlotFault
+    from ice_nb.studies.slot_faults import SlotFault, random_fault
 
     for kind, size in [("turn", 0.3), ("hop", 7), ("silence", 3)]:
         sent, _ = SlotFault(kind, size, subcarriers=48).sample(1, seed=0)
         yield ice.detect(sent.y, sent.grid, "16qam").llr
+    sent, _ = random_fault("timing", 62).sample(2, seed=62)  # The first cut is a symbol off
+    yield ice.detect(sent.y, sent.grid, sent.constellation).llr
 
 
 def slot_baselines() -> Outputs:

@@ -339,3 +339,9 @@ def test_bpsk_is_not_bent_on_to_a_few_points_of_256qam():
     slots, _ = SlotFault("other", 1, "256qam", snr_db=30).sample(2, seed=0)
     with pytest.raises(PilotsDoNotFit, match="the data look like BPSK"):
         ice.detect(slots.y, slots.grid, "256qam")
+
+
+@pytest.mark.parametrize("seed", [60, 62, 93, 94])
+def test_a_step_of_timing_in_a_moving_channel_is_cut_where_it_is(seed):
+    "On these links the pilots alone put the cut a symbol or two off, which loses those symbols."
+    assert outcome(random_fault("timing", seed), 2, seed)["errors"].max() < 0.03

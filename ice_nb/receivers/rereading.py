@@ -4,7 +4,8 @@
 
 # %% auto #0
 __all__ = ['Proposals', 'HINT', 'PROOF', 'TRIED', 'Case', 'empty_elements', 'held_signs', 'other_size', 'other_turn', 'cut',
-           'pilot_symbols', 'hop', 'bundles', 'obvious_bundles', 'doubt_of', 'neighbour', 'straight_lines']
+           'pilot_symbols', 'cut_after', 'best_cut', 'hop', 'bundles', 'obvious_bundles', 'doubt_of', 'neighbour',
+           'straight_lines']
 
 # %% ../../nbs/receivers/rereading.ipynb #b28a8810
 import math
@@ -44,6 +45,7 @@ from ice_nb.detection.readings import (
     read,
     rescored,
     signs,
+    weighed,
 )
 from ..detection.segments import read_segments
 from ice_nb.detection.turns import (
@@ -134,6 +136,33 @@ def pilot_symbols(task: Task) -> Tensor:
     return (2 * count > count.max()).nonzero()[:, 0]
 
 
+def cut_after(case: Case, hinted: Tensor, last: int) -> Proposals:
+    "Cut after the symbol `last`."
+    later = torch.arange(len(case.task.data), device=hinted.device) > last
+    return cut(case, hinted, later.long()[:, None].expand_as(case.task.data))
+
+
+def best_cut(case: Case, reading: SlotReading, last: int) -> SlotReading:
+    "Move each cut that helps, while that gains evidence. The `reading` is cut after `last`."
+
+    def fit(task: Task, cut: SlotReading) -> Tensor:  # All cuts flatter their data alike
+        return weighed(task, replace(cut, aided=torch.zeros_like(cut.aided)))
+
+    helps = weighed(case.task, reading) > weighed(case.task, case.best)
+    to_beat = fit(case.task, reading)
+    for step in (-1, 1):
+        moving, place = helps.clone(), last
+        while moving.any():
+            place += step
+            tried, moving = moving, torch.zeros_like(moving)
+            for rows, new in cut_after(case, tried, place):
+                score = fit(case.task.part(rows), new)
+                moving[rows] = score > to_beat[rows]
+                reading.put(moving, new.take(moving[rows]))
+                to_beat[moving] = score[moving[rows]]
+    return reading
+
+
 def hop(case: Case) -> Proposals:
     "Cut between the two pilot symbols that are least alike, where the data change sides."
     rich = pilot_symbols(case.task)
@@ -150,9 +179,9 @@ def hop(case: Case) -> Proposals:
     time = torch.arange(lead.shape[1], device=lead.device)
     between = (time >= rich[gap, None]) & (time < rich[gap + 1, None])
     last = lead.masked_fill(~between, -math.inf).argmax(1)
-    for symbol in last[differ > UNLIKE].unique():
-        labels = (time > symbol).long()[:, None].expand_as(case.task.data)
-        yield from cut(case, (last == symbol) & (differ > UNLIKE), labels)
+    for symbol in last[differ > UNLIKE].unique().tolist():
+        for rows, new in cut_after(case, (last == symbol) & (differ > UNLIKE), symbol):
+            yield rows, best_cut(case.take(rows), new, symbol)
 
 
 def bundles(case: Case, tried: int = TRIED, hint: float = HINT) -> Proposals:
