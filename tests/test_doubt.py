@@ -345,3 +345,12 @@ def test_bpsk_is_not_bent_on_to_a_few_points_of_256qam():
 def test_a_step_of_timing_in_a_moving_channel_is_cut_where_it_is(seed):
     "On these links the pilots alone put the cut a symbol or two off, which loses those symbols."
     assert outcome(random_fault("timing", seed), 2, seed)["errors"].max() < 0.03
+
+
+@pytest.mark.filterwarnings("error")
+def test_moving_one_slots_cut_leaves_the_others_alone():
+    slots, _ = random_fault("timing", 29).sample(2, seed=29)
+    given = (slots.grid, slots.constellation)
+    together = ice.detect(slots.y, *given).symbols
+    apart = torch.cat([ice.detect(y, *given).symbols for y in slots.y.split(1)])
+    assert (together != apart).float().mean() < 0.002

@@ -122,7 +122,7 @@ def cut(case: Case, hinted: Tensor, labels: Tensor) -> Proposals:
     for label in labels[in_use(task)].unique():
         if separation(task.pilots[:, labels == label]).min() < LEAST_SEPARATION:
             return
-    breaks = (labels.diff(dim=0, prepend=labels[:1]) != 0).any(1).expand(len(task.y), -1)
+    breaks = (labels.diff(dim=0, prepend=labels[:1]) != 0).any(1).repeat(len(task.y), 1)
     context = replace(case.best.take(hinted), breaks=breaks)
     if breaks.any():  # A hop can pass for a turn or a boost, so those are taken back
         context.turn.fill_(1)
