@@ -11,7 +11,7 @@ import typer
 from ice_nb.studies.slot_faults import SIZES, outcome, random_fault, sure_and_wrong
 from ice_nb.training.results import Experiment
 
-SEED = 2000  # The receiver was developed on lower seeds
+SEED = 3000  # The receiver was developed on lower seeds
 CLEAN_LINKS, CLEAN_SLOTS = 8, 10  # Times as many as with a fault, since clean slots are quick
 
 
